@@ -1,19 +1,20 @@
 BIN := .venv/bin
 PYTHON ?= python3
+# Unless told, uv ignores a certificate authority that was added to this host.
+export UV_SYSTEM_CERTS ?= 1
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python .venv
 
-.PHONY: specs demo test test-compose stored test-linear-schema test-real-model simulate faults bench generated lint install system pins
+.PHONY: specs demo test test-compose stored test-linear-schema test-real-model simulate faults bench generated lint install test-tools wheel system pins
 
-demo: install ## Run the main job on the bundled project
+demo: system .venv/runnable ## Run the main job on the bundled project
 	@$(BIN)/remit demo
 
-test: install ## Run every test, on real servers
-	@sh scripts/install-system-packages tests
-	@sh scripts/install-test-tools
+test: test-tools install ## Run every test, on real servers
+	@docker version >/dev/null || { echo "The tests need a running Docker engine. Unless you are root," \
+		'run `sudo usermod -aG docker $$USER` and log in again.' >&2; exit 1; }
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-compose: install ## Build the images, and kill replicas of the Compose stack mid-contract (as root)
-	@sh scripts/install-system-packages tests
-	@sh scripts/install-test-tools
+test-compose: test-tools install ## Build the images, and kill replicas of the Compose stack mid-contract (as root)
 	@command -v debootstrap >/dev/null || apt-get install -y -qq --no-install-recommends debootstrap
 	$(BIN)/pytest tests/compose
 
@@ -32,9 +33,7 @@ test-real-model: install ## Run the relay and the local backend against Ollama a
 simulate: install ## Play 100,000 seeded schedules of faults, or replay one with SEED=n
 	PYTHONPATH=tests $(BIN)/python -m simulation $(if $(SEED),--seed $(SEED),100000)
 
-faults: install ## Inject 500 faults into real services, then remove each safeguard; or give ARGS
-	@sh scripts/install-system-packages tests
-	@sh scripts/install-test-tools
+faults: test-tools install ## Inject 500 faults into real services, then remove each safeguard; or give ARGS
 	PYTHONPATH=tests $(BIN)/python -m faults $(ARGS)
 	$(if $(ARGS),,PYTHONPATH=tests $(BIN)/python -m faults --without)
 
@@ -69,12 +68,27 @@ install: system .venv/installed
 system:
 	@sh scripts/install-system-packages
 
-.venv/installed: pyproject.toml requirements.txt | system
-	@echo "Installing Remit and its Python dependencies into .venv (about 1 GB, mostly agents)."
+# In this order, a host without micromamba is told so before anything is installed.
+test-tools:
+	@sh scripts/install-test-tools
+	@sh scripts/install-system-packages tests
+
+wheel: | $(BIN)/uv ## Build the wheel, in dist/
+	$(BIN)/uv build --quiet --wheel
+
+$(BIN)/uv: | system
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/pip install --quiet uv
-	@$(BIN)/uv pip install --quiet --compile-bytecode --python .venv -r requirements.txt -e .
+
+.venv/runnable: pyproject.toml requirements.txt | $(BIN)/uv
+	@echo "Installing Remit into .venv (about 700 MB, mostly Codex)."
+	@$(INSTALL) --constraints requirements.txt -e .
 	@touch $@
+
+.venv/installed: pyproject.toml requirements.txt | $(BIN)/uv
+	@echo "Installing Remit, Claude Code and the development tools into .venv (about 1.5 GB)."
+	@$(INSTALL) -r requirements.txt -e .
+	@touch $@ .venv/runnable
 
 pins: ## Bring requirements.txt in line with pyproject.toml
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
