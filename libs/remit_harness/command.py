@@ -49,6 +49,8 @@ class Command:
             check_limit(outcome)
             if outcome.exit_code != 0:
                 detail = f"{self.argv[0]} exited with status {outcome.exit_code}"
+                if outcome.exit_code == 127:
+                    detail += ": a program is not in the sandbox's image or `toolchains`"
                 raise AgentFailed("crashed", detail)
             if call.output_model is None:
                 return b""

@@ -56,6 +56,15 @@ async def test_a_wrappers_failure_is_not_hidden_by_valid_output(run):
     assert failure.value.detail == "bash exited with status 2"
 
 
+async def test_a_program_that_the_sandbox_lacks_is_named_with_the_fix(run):
+    with pytest.raises(AgentFailed) as failure:
+        await run(Command(("/home/ada/agent",)), Review)
+    assert failure.value.detail == (
+        "/home/ada/agent exited with status 127: "
+        "a program is not in the sandbox's image or `toolchains`"
+    )
+
+
 @pytest.mark.parametrize(
     ("script", "detail"),
     [
