@@ -1,12 +1,13 @@
 """Pins an agent to each role of a draft, and checks that the budget lets them work."""
 
-import hashlib
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
+from remit_artifacts import digest_of
 from remit_config.config import Config
 from remit_config.document import Document
+from remit_config.errors import BadInput
 from remit_config.prices import LEAST_OUTPUT_TOKENS, Tariff, Unpriced
 from remit_contracts.agents import Agent, Agents
 from remit_contracts.contract import Draft, Kept, Limits
@@ -67,16 +68,15 @@ def _kept(call: Kept, limits: Limits, share: Decimal) -> Kept:
 
 
 def _agent(document: Document, config: Config, role: Role, name: str, prompt: Path) -> Agent:
-    profile = config.agents.get(name)
-    if profile is None:
-        known = ", ".join(config.agents) or "none"
-        problem = f"`{name}` is not under `agents` in remit.yaml, which has: {known}"
-        raise document.problem(("agents", role), problem)
+    try:
+        profile = config.profile(name)
+    except BadInput as error:
+        raise document.problem(("agents", role), str(error)) from None
     return Agent(
         name=name,
         profile=profile,
         endpoint=config.endpoint(profile.provider, profile.model),
-        prompt=hashlib.sha256(prompt.read_bytes()).hexdigest(),
+        prompt=digest_of(prompt),
     )
 
 

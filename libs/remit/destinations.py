@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from remit_config.config import Config
 from remit_config.document import Document
+from remit_config.objections import objection_to_branch
 from remit_config.remotes import Host
 from remit_contracts.contract import Destination, Draft, Hosting
 from remit_forge.errors import Missing
@@ -48,7 +49,7 @@ async def survey(document: Document, draft: Draft, config: Config, url: str, hos
 def new_branch(document: Document, draft: Draft, config: Config, nonce: str) -> str:
     slug = "-".join(re.findall("[a-z0-9]+", draft.title.lower()))[:40].strip("-")
     branch = draft.publish.branch or f"{config.branch_prefix}{slug or 'change'}-{nonce[:6]}"
-    objection = config.objection_to_branch(branch)
+    objection = objection_to_branch(branch, config)
     if not objection and not valid_branch(branch):
         objection = f"`{branch}` is not a branch name; use letters, digits, `-` and `/`"
     if objection:

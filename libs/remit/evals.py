@@ -77,11 +77,7 @@ class Eval:
         return Pinned(contract, tuple(file for file in folder.rglob("*") if file.is_file()))
 
     def _check_profile(self, config: Config) -> None:
-        if (profile := config.agents.get(self.profile)) is None:
-            known = ", ".join(config.agents) or "none"
-            raise BadInput(
-                f"`{self.profile}` is not under `agents` in remit.yaml, which has: {known}"
-            )
+        profile = config.profile(self.profile)
         if profile.provider and profile.model:
             Tariff.of(config, profile.model)
 

@@ -11,7 +11,7 @@ from remit.casting import cast
 from remit.destinations import Berth, destination, new_branch, survey
 from remit.goals import pin_feedback
 from remit_artifacts import digest_of
-from remit_config.config import Config, locate
+from remit_config.config import Config
 from remit_config.document import Document
 from remit_config.errors import BadInput
 from remit_config.remotes import host_of
@@ -44,13 +44,13 @@ class ContractFile:
     def read(cls, path: Path, config: Config) -> Self:
         document = Document.read(path)
         named = document.fields.get("repository")
-        url = _url(named, path, config) if isinstance(named, str) else None
-        defaults = next((e.defaults for e in config.repositories.values() if e.url == url), {})
+        url = config.url_of(named, path) if isinstance(named, str) else None
+        defaults = config.repository(url).defaults if url else {}
         return cls(document, document.parse(Draft, defaults), config)
 
     @property
     def url(self) -> str:
-        return _url(self.draft.repository, self.document.path, self.config)
+        return self.config.url_of(self.draft.repository, self.document.path)
 
     async def pin(self, folder: Path) -> Pinned:
         """Settle every name. The files that the contract names are written into `folder`."""
@@ -133,9 +133,3 @@ class ContractFile:
         if not any(task["qa_write"] for task in tasks):
             problem = "has no test path to write in; list those under `qa_write`"
             raise self.document.problem(("agents", "qa"), problem)
-
-
-def _url(repository: str, contract_file: Path, config: Config) -> str:
-    if entry := config.repositories.get(repository):
-        return entry.url
-    return locate(repository, contract_file.absolute().parent)

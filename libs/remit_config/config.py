@@ -1,50 +1,26 @@
 """remit.yaml: the operator's providers, prices, agent profiles and repositories."""
 
 import hashlib
-import os
 import re
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from remit_config.approvals import ApprovalRule, Route
+from remit_config.credentials import Variable
 from remit_config.document import Document
 from remit_config.errors import BadInput
 from remit_config.evals import EvalPolicy
 from remit_config.home import Home
+from remit_config.locations import absolute, locate
 from remit_contracts.agents import Agent, Endpoint, Price, Profile
 from remit_contracts.contract import Contract, ForgeKind
 from remit_contracts.parties import AGENT_ROLES, Role
 from remit_contracts.values import Closed, Count, Duration, Line, Money, Name, PlainUrl
 from remit_forge.address import Address
-
-
-def _variable_name(reference: str) -> str:
-    found = re.fullmatch(r"\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}", reference)
-    if found is None:
-        raise ValueError("must name a variable, such as $MY_TOKEN; keep secrets out of this file")
-    return found[1] or found[2]
-
-
-Variable = Annotated[Line, AfterValidator(_variable_name)]
-
-
-class MissingCredential(BadInput):
-    pass
-
-
-def credential(variable: str | None) -> str | None:
-    """The only way that a secret is taken from the environment."""
-    if variable is None:
-        return None
-    if value := os.environ.get(variable, "").strip():
-        return value
-    restart = "restart the stack: remit down; remit up --detach"
-    then = "run this again" if Home.current().shared_url else restart
-    raise MissingCredential(f"${variable} is not set; export it, then {then}")
 
 
 class Provider(Closed):
@@ -221,7 +197,7 @@ class Config(Closed):
     def read(cls, path: Path) -> Self:
         """Relative paths in the file start from its own folder."""
         document = Document.read(path, may_be_empty=True)
-        config, here = document.parse(cls), partial(_absolute, start=path.parent)
+        config, here = document.parse(cls), partial(absolute, start=path.parent)
         repositories = {
             name: entry.model_copy(
                 update={
@@ -259,6 +235,12 @@ class Config(Closed):
         apps = (entry.app.key for entry in self.repositories.values() if entry.app)
         return [home.key_file().parent, home.stack, home.artifacts, *logins, *keys, *apps]
 
+    def url_of(self, repository: str, named_in: Path) -> str:
+        """What a file means by a name from `repositories`, a URL, or a path from its folder."""
+        if entry := self.repositories.get(repository):
+            return entry.url
+        return locate(repository, named_in.absolute().parent)
+
     def repository(self, url: str) -> RepositoryEntry:
         """The first entry with exactly this URL, or else one with no settings."""
         listed = (entry for entry in self.repositories.values() if entry.url == url)
@@ -279,9 +261,18 @@ class Config(Closed):
         except (OSError, UnicodeError) as error:
             raise BadInput(f"{file}: the {role} prompt cannot be read as UTF-8: {error}") from None
 
+    def prompt_digest(self, role: Role) -> str:
+        return hashlib.sha256(self.prompt(role)).hexdigest()
+
+    def profile(self, name: str) -> Profile:
+        if name not in self.agents:
+            known = ", ".join(self.agents) or "none"
+            raise BadInput(f"`{name}` is not under `agents` in remit.yaml, which has: {known}")
+        return self.agents[name]
+
     def agent(self, name: str, role: Role) -> Agent:
         """One of `agents` in a role, as it would be pinned now."""
-        profile, prompt = self.agents[name], hashlib.sha256(self.prompt(role)).hexdigest()
+        profile, prompt = self.profile(name), self.prompt_digest(role)
         endpoint = self.endpoint(profile.provider, profile.model)
         return Agent(name=name, profile=profile, endpoint=endpoint, prompt=prompt)
 
@@ -304,45 +295,6 @@ class Config(Closed):
         urls = {name: entry.url for name, entry in self.repositories.items()}
         return Route.of(self.approvals, urls, contract, proposer)
 
-    def objection_to(self, contract: Contract) -> str | None:
-        """Why the operator's settings do not allow this contract, if they do not."""
-        for role, agent in contract.agents.cast():
-            endpoint = self.endpoint(agent.profile.provider, agent.profile.model)
-            if (self.agents.get(agent.name), endpoint) != (agent.profile, agent.endpoint):
-                return f"its agent `{agent.name}` is not the one in remit.yaml; propose it again"
-            # Built-in prompts are not compared: they differ between versions that run together.
-            if role in self.prompts and not self._has_prompt(role, agent.prompt):
-                return f"its {role} prompt is not the one in remit.yaml; propose it again"
-        return self.objection_to_destination(contract)
-
-    def objection_to_destination(self, contract: Contract) -> str | None:
-        publish = contract.publish
-        if publish.forge and publish.forge.kind != self.repository(contract.source.url).forge:
-            return f"its repository no longer has `forge: {publish.forge.kind}` in remit.yaml"
-        # The head of a draft may have any name. The publisher asks the forge whose head it is.
-        return None if publish.pull_request else self.objection_to_branch(publish.branch)
-
-    def _has_prompt(self, role: Role, digest: str) -> bool:
-        try:
-            return hashlib.sha256(self.prompt(role)).hexdigest() == digest
-        except BadInput:
-            return False
-
-    def objection_to_branch(self, branch: str) -> str | None:
-        if branch.startswith(self.branch_prefix):
-            return None
-        prefix = self.branch_prefix
-        return f"`{branch}` is outside the publishing prefix {prefix}; use {prefix}{branch}"
-
 
 def built_in_prompt(role: Role) -> bytes:
     return files(__package__).joinpath(f"prompts/{role}.md").read_bytes()
-
-
-def locate(location: str, start: Path) -> str:
-    """A URL as it is, or a path made absolute. As in git, a colon before any slash means a URL."""
-    return location if re.match(r"[^/]+:", location) else str(_absolute(Path(location), start))
-
-
-def _absolute(path: Path, start: Path) -> Path:
-    return (start / os.path.expanduser(path)).resolve()  # noqa: PTH111  (leaves ~nobody-known be)

@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from remit_config.config import Config, GitHubApp, RepositoryEntry, credential
+from remit_config.config import Config, GitHubApp, RepositoryEntry
+from remit_config.credentials import credential
 from remit_config.errors import BadInput
 from remit_forge.address import Address
 from remit_git import Remote

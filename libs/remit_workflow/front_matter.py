@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from remit_config.config import Variable
+from remit_config.credentials import Variable
 from remit_contracts.agents import AgentNames
 from remit_contracts.contract import Environment, Limits
 from remit_contracts.tasks import Commands, Criteria, Patterns

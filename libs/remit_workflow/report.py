@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from remit_config.config import Config, locate
+from remit_config.config import Config
 from remit_config.errors import BadInput
+from remit_config.locations import locate
 from remit_contracts.tickets import HOOKS
 from remit_workflow.front_matter import Provider, is_limit
 from remit_workflow.trackers import TOKEN_KEYS, TrackerSettings

@@ -1,12 +1,10 @@
 """`$VAR`, as Symphony reads it: only as a whole value, and never in place of a literal."""
 
 import os
-import re
 from dataclasses import dataclass, field
 
+from remit_config.credentials import variable_in
 from remit_workflow import ALLOWED_VARIABLE
-
-_REFERENCE = re.compile(r"\$([A-Za-z_][A-Za-z0-9_]*)|\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
 @dataclass(frozen=True)
@@ -18,15 +16,15 @@ class Value:
 
     @property
     def literal(self) -> str | None:
-        return None if _REFERENCE.fullmatch(self.written or "") else self.written
+        return None if variable_in(self.written or "") else self.written
 
     @property
     def variables(self) -> tuple[str, ...]:
         """Those that `resolve` may read, in order."""
         if self.literal:
             return ()
-        named = _REFERENCE.fullmatch(self.written or "")
-        return tuple(dict.fromkeys(filter(None, (named and (named[1] or named[2]), self.fallback))))
+        named = variable_in(self.written or "")
+        return tuple(dict.fromkeys(filter(None, (named, self.fallback))))
 
     @property
     def variable(self) -> str | None:

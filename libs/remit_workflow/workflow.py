@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from remit_config.config import Config, locate
+from remit_config.config import Config
 from remit_config.document import Document
 from remit_config.errors import BadInput
 from remit_contracts.tickets import LONGEST_MS, Hooks, Pace
@@ -103,8 +103,7 @@ class Workflow:
             fields["limits"] = {"turns": turns} | fields.get("limits", {})
         if (named := Value(self.remit.repository).resolve()) is None:
             return fields
-        entry = config.repositories.get(named)
-        url = entry.url if entry else locate(named, self.path.absolute().parent)
+        url = config.url_of(named, self.path)
         for key, value in config.repository(url).defaults.items():
             both = isinstance(value, dict) and isinstance(fields.get(key), dict)
             fields[key] = value | fields[key] if both else fields.get(key, value)

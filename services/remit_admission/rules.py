@@ -7,6 +7,7 @@ from enum import StrEnum
 from remit_admission import stops
 from remit_config.approvals import Route
 from remit_config.config import Config
+from remit_config.objections import objection_to
 from remit_contracts.contract import contract_id
 from remit_contracts.events import (
     ApprovalGranted,
@@ -168,7 +169,7 @@ def _check_approval(
         raise _Refused(f"the approval expired at {approval.expires_at:%Y-%m-%d %H:%M:%S} UTC")
     if proposal.lapses_at <= now:
         raise _Refused("the proposal has lapsed; propose it again")
-    if objection := config.objection_to(proposal.contract):
+    if objection := objection_to(proposal.contract, config):
         raise _Refused(objection)
 
 

@@ -10,7 +10,8 @@ import asyncpg
 import structlog
 
 from remit_bus import Service, Transaction
-from remit_config.config import Config, credential
+from remit_config.config import Config
+from remit_config.credentials import credential
 from remit_config.errors import BadInput
 from remit_contracts.events import ContractProposed
 from remit_contracts.message import SIGNATURE_HEADER, Envelope

@@ -8,6 +8,7 @@
 6. The approved revision is on the target, or is the branch's own head.
 """
 
+from remit_config.objections import objection_to_destination
 from remit_config.remotes import Host
 from remit_contracts.candidate import Candidate
 from remit_contracts.orders import PublicationOrdered
@@ -42,7 +43,7 @@ async def check_destination(
     """Gives the pull request to update. Also raises `ForgeError` or `RepositoryUnreachable`."""
     contract, publish = job.contract, job.contract.publish
     # 2
-    if objection := job.service.config.objection_to_destination(contract):
+    if objection := objection_to_destination(contract, job.service.config):
         raise _refusal(f"Nothing was pushed: {objection}")
     if outside := await out_of_scope(repository, contract, candidate):
         raise Failed("unfit", f"The change leaves its scope: {outside[0].path}.")

@@ -19,7 +19,8 @@ from dataclasses import dataclass, field
 import structlog
 
 from remit_bus import Service, Unavailable, telemetry
-from remit_config.config import Config, Provider, credential
+from remit_config.config import Config, Provider
+from remit_config.credentials import credential
 from remit_config.errors import BadInput
 from remit_config.prices import Tariff
 from remit_contracts.events import Allowance, CallVoided, LeaseGranted

@@ -13,7 +13,8 @@ from remit_bus import Settings
 from remit_cli.commands.deploy import provision
 from remit_cli.deployment.plan import Plan, admin_url, nats_servers
 from remit_cli.enrolment import initialise
-from remit_config.config import Config, credential
+from remit_config.config import Config
+from remit_config.credentials import credential
 from remit_config.errors import BadInput
 from remit_config.home import Home
 

@@ -15,8 +15,8 @@ from remit_cli.ci.casefile import Casefile
 from remit_cli.ci.findings import CheckFailed, Reviewed
 from remit_cli.output import NEGATIVE, SUCCESS, AsJson, fields, note, report
 from remit_cli.views.standing import tests
-from remit_config.config import locate
 from remit_config.errors import BadInput
+from remit_config.locations import locate
 from remit_contracts.gist import money
 from remit_git import GitError, Remote, valid_branch
 from remit_harness import BackendUnavailable, PlaceholderKey

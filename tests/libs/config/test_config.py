@@ -2,8 +2,10 @@ from decimal import Decimal
 
 import pytest
 
-from remit_config.config import Config, MissingCredential, credential
+from remit_config.config import Config
+from remit_config.credentials import MissingCredential, credential
 from remit_config.errors import BadInput
+from remit_config.objections import objection_to_branch
 from remit_config.prices import Tariff, Unpriced
 from remit_contracts.events import Usage
 
@@ -29,6 +31,7 @@ def read(tmp_path):
         ("agents: {a: {backend: codex}}", ":1: agents.a: the codex backend needs a `provider`"),
         ("agents: {a: {backend: codex, provider: p, model: m}}", ": agents.a.provider: add `p`"),
         ("prices: {m: {input: -1, output: 1}}", ":1: prices.m.input: must be at least 0; raise"),
+        (PROVIDER + "    api_key: $CLÉ", ":5: providers.p.api_key: must name a variable"),
         ("branch_prefix: m", ": branch_prefix: must be a folder of branches, such as remit/"),
         ("lease: 1s", ":1: lease: must be at least 2s; raise it"),
         ("toolchains: [5]", ":1: toolchains[0]: is 5 but must be a path; put it in quotes"),
@@ -73,8 +76,8 @@ def test_a_credential_comes_from_the_variable_that_is_named(read, monkeypatch):
 
 @pytest.mark.parametrize("branch", ["main", "remit", "remit-x/a", "x/remit/a"])
 def test_a_branch_outside_the_prefix_is_refused(branch):
-    assert f"use remit/{branch}" in Config().objection_to_branch(branch)
-    assert Config().objection_to_branch(f"remit/{branch}") is None
+    assert f"use remit/{branch}" in objection_to_branch(branch, Config())
+    assert objection_to_branch(f"remit/{branch}", Config()) is None
 
 
 def tariff(**price):
