@@ -15,7 +15,7 @@ from remit_config.document import Document
 from remit_config.errors import BadInput
 from remit_config.evals import EvalPolicy
 from remit_config.home import Home
-from remit_config.locations import absolute, locate
+from remit_config.locations import absolute, expanded, locate
 from remit_contracts.agents import Agent, Endpoint, Price, Profile
 from remit_contracts.contract import Contract, ForgeKind
 from remit_contracts.parties import AGENT_ROLES, Role
@@ -230,10 +230,12 @@ class Config(Closed):
         return config
 
     def _secrets(self, home: Home) -> list[Path]:
-        logins = (Path(p.login).expanduser() for p in self.agents.values() if p.login)
+        logins = (expanded(p.login) for p in self.agents.values() if p.login)
         keys = (entry.ssh_key for entry in self.repositories.values() if entry.ssh_key)
         apps = (entry.app.key for entry in self.repositories.values() if entry.app)
-        return [home.key_file().parent, home.stack, home.artifacts, *logins, *keys, *apps]
+        own = (home.key_file().parent, home.stack, home.artifacts)
+        # Toolchains are resolved, so a secret behind a link must be too.
+        return [path.resolve() for path in (*own, *logins, *keys, *apps)]
 
     def url_of(self, repository: str, named_in: Path) -> str:
         """What a file means by a name from `repositories`, a URL, or a path from its folder."""

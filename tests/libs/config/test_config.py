@@ -62,6 +62,21 @@ def test_paths_start_from_the_files_folder_and_urls_are_kept(read, tmp_path):
     assert b.url == "git@git.example:shop"
 
 
+def test_a_toolchain_may_not_hold_a_login_that_is_behind_a_link(read, tmp_path):
+    (tmp_path / "dotfiles").mkdir()
+    (tmp_path / "codex").symlink_to("dotfiles")
+    profile = f"backend: codex, model: m, metering: observed, login: {tmp_path}/codex/auth.json"
+    with pytest.raises(BadInput, match=r"toolchains\[0\]: would show .*dotfiles/auth\.json"):
+        read(f"agents: {{a: {{{profile}}}}}\ntoolchains: [codex]")
+
+
+def test_a_toolchain_may_not_hold_keys_that_are_behind_a_link(read, tmp_path):
+    (tmp_path / "tools/private").mkdir(parents=True)
+    (tmp_path / "keys").symlink_to("tools/private")
+    with pytest.raises(BadInput, match=r"toolchains\[0\]: would show .*tools/private"):
+        read("toolchains: [tools]")
+
+
 def test_a_credential_comes_from_the_variable_that_is_named(read, monkeypatch):
     variable = read(PROVIDER + "    api_key: ${MY_KEY}").providers["p"].api_key
     monkeypatch.setenv("MY_KEY", "value\n")
