@@ -16,6 +16,7 @@ from remit.governance import Governance
 from remit.operations import Operations
 from remit_config.errors import BadInput
 from remit_config.home import Home, read_key
+from remit_config.locations import expanded
 from remit_contracts import events
 from remit_contracts.books import Holds, SpendReport
 from remit_contracts.contract import Contract
@@ -58,7 +59,7 @@ class Client:
             address = TypeAdapter[object](PlainUrl).validate_python(url.strip())
         except ValidationError:
             raise BadInput("the gateway's URL must be like https://remit.example.com") from None
-        return cls(str(address), read_key(Path(key_file).expanduser(), "user"))
+        return cls(str(address), read_key(expanded(key_file), "user"))
 
     @classmethod
     def default(cls, home: Home | None = None) -> Self:

@@ -8,6 +8,7 @@ from remit.feedback import BadFeedback, read_feedback
 from remit_artifacts import digest_of
 from remit_config.config import Config
 from remit_config.document import Document
+from remit_config.locations import expanded
 from remit_config.prices import Tariff
 from remit_contracts.agents import LOCAL_CONTEXT_BYTES, Profile
 from remit_contracts.contract import MOST_TURNS, Draft
@@ -23,7 +24,7 @@ def pin_feedback(
     document: Document, draft: Draft, gtm: Profile, config: Config, file: Path
 ) -> dict[str, Any]:
     """The contract's `feedback` and `limits`. The items are written to `file`."""
-    path = document.path.absolute().parent / Path(draft.feedback or "").expanduser()
+    path = document.path.absolute().parent / expanded(draft.feedback or "")
     try:
         items = read_feedback(path, draft.feedback_column)
     except BadFeedback as error:

@@ -9,6 +9,7 @@ from typing import Self
 from pydantic import ValidationError
 
 from remit_config.errors import BadInput
+from remit_config.locations import expanded
 from remit_record import Key, Malformed, Trust
 
 
@@ -23,8 +24,8 @@ class Home:
     @classmethod
     def current(cls) -> Self:
         path, url, key = (os.environ.get(f"REMIT_{name}") for name in ("HOME", "URL", "KEY"))
-        own_key = Path(key).expanduser() if key else None
-        return cls(Path(path or "~/.remit").expanduser().resolve(), url or None, own_key)
+        own_key = expanded(key) if key else None
+        return cls(expanded(path or "~/.remit").resolve(), url or None, own_key)
 
     @property
     def config_file(self) -> Path:

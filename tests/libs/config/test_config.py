@@ -5,6 +5,7 @@ import pytest
 from remit_config.config import Config
 from remit_config.credentials import MissingCredential, credential
 from remit_config.errors import BadInput
+from remit_config.home import Home
 from remit_config.objections import objection_to_branch
 from remit_config.prices import Tariff, Unpriced
 from remit_contracts.events import Usage
@@ -75,6 +76,17 @@ def test_a_toolchain_may_not_hold_keys_that_are_behind_a_link(read, tmp_path):
     (tmp_path / "keys").symlink_to("tools/private")
     with pytest.raises(BadInput, match=r"toolchains\[0\]: would show .*tools/private"):
         read("toolchains: [tools]")
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(read, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("REMIT_HOME", "~no-such-user")
+    monkeypatch.setenv("REMIT_KEY", "~key.pem")
+    home = Home.current()
+    assert (home.path, str(home.own_key)) == (tmp_path / "~no-such-user", "~key.pem")
+    profile = "backend: codex, model: m, metering: observed, login: ~.codex/auth.json"
+    config = read(f"agents: {{a: {{{profile}}}}}\ntoolchains: [~tools]")
+    assert config.toolchains == (tmp_path / "~tools",)
 
 
 def test_a_credential_comes_from_the_variable_that_is_named(read, monkeypatch):
