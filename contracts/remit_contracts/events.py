@@ -3,7 +3,7 @@
 Bus permissions, consumers and signature checks all derive from these declarations.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Self
 
@@ -35,6 +35,10 @@ class ContractProposed(
     digest: Digest
     contract: Contract
     lapses_at: Timestamp
+
+    @classmethod
+    def of(cls, contract: Contract, now: datetime, lasts: timedelta = PROPOSAL_LASTS) -> Self:
+        return cls(digest=contract.digest, contract=contract, lapses_at=now + lasts)
 
     @model_validator(mode="after")
     def _names_its_contract(self) -> Self:

@@ -122,10 +122,7 @@ class Client:
         contract = pinned.contract
         for file in pinned.files:
             self._gateway.upload(file)
-        lapses_at = datetime.now(UTC) + events.PROPOSAL_LASTS
-        proposal = events.ContractProposed(
-            digest=contract.digest, contract=contract, lapses_at=lapses_at
-        )
+        proposal = events.ContractProposed.of(contract, datetime.now(UTC))
         self._gateway.publish(self._key.say(contract.id, proposal))
         return contract
 

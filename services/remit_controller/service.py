@@ -146,11 +146,7 @@ async def _advance(service: Service, journal: Journal, event: object) -> None:
 
 async def _propose(tx: Transaction, contract: Contract) -> None:
     """It enters its own journal as any proposal does: by way of the bus."""
-    lapses_at = await tx.now() + events.PROPOSAL_LASTS
-    proposal = events.ContractProposed(
-        digest=contract.digest, contract=contract, lapses_at=lapses_at
-    )
-    await tx.emit(contract.id, proposal)
+    await tx.emit(contract.id, events.ContractProposed.of(contract, await tx.now()))
 
 
 async def _as_event(

@@ -14,7 +14,7 @@ import structlog
 from remit_artifacts import ArtifactError
 from remit_bus import Service
 from remit_config.errors import BadInput
-from remit_contracts.events import PROPOSAL_LASTS, ContractProposed
+from remit_contracts.events import ContractProposed
 from remit_forge.errors import ForgeError
 from remit_intake import proposing, revisions, rules, store
 from remit_intake.rules import Held, Policy
@@ -107,11 +107,7 @@ class Poll:
         async with service.transaction() as tx:
             has_slot = self.policy.has_slot(issue.state, await store.taken(tx))
             if has_slot and await store.replace(tx, row, held):
-                lapses_at = await tx.now() + PROPOSAL_LASTS
-                proposal = ContractProposed(
-                    digest=contract.digest, contract=contract, lapses_at=lapses_at
-                )
-                await tx.emit(contract.id, proposal)
+                await tx.emit(contract.id, ContractProposed.of(contract, await tx.now()))
                 await store.note_proposal(tx, contract)
                 log.info("proposed", **_about(held))
         # If not by this replica, then the slot was taken by another.

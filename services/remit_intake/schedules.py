@@ -56,8 +56,5 @@ async def _propose(service: Service, name: str, schedule: Schedule, count: int) 
             count,
         ):
             # It lapses as the next one comes, so that unread proposals do not pile up.
-            lapses_at = await tx.now() + min(PROPOSAL_LASTS, timedelta(seconds=schedule.every))
-            await tx.emit(
-                contract.id,
-                ContractProposed(digest=contract.digest, contract=contract, lapses_at=lapses_at),
-            )
+            lasts = min(PROPOSAL_LASTS, timedelta(seconds=schedule.every))
+            await tx.emit(contract.id, ContractProposed.of(contract, await tx.now(), lasts))
