@@ -294,6 +294,11 @@ class Contract(Terms):
             raise ValueError("an eval needs an agent for the role of each case")
         return self
 
+    def amended(self, **parts: Closed | None) -> Self:
+        """With these parts in place, and with every default written out and so under the digest."""
+        dumped = {name: part and part.model_dump(mode="json") for name, part in parts.items()}
+        return self.model_validate(self.model_dump(mode="json") | dumped)
+
     @cached_property
     def canonical(self) -> bytes:
         """The RFC 8785 form. Only what was written counts, so a new default changes no digest."""

@@ -38,9 +38,7 @@ def feature_of(goal: Contract, call: CeoCall, spec: FeatureSpec) -> Contract:
             "feedback": None,
             "origin": origin,
         }
-    )
-    # Through its own dump, so that every default is under the digest.
-    feature = Contract.model_validate(feature.model_dump(mode="json"))
+    ).amended()
     if len(feature.canonical) > MAX_CONTRACT_BYTES:
         raise ValueError("the spec is too long for one contract")
     return feature

@@ -114,8 +114,12 @@ class Scope:
 
     @cached_property
     def _named_controls(self) -> tuple[str, ...]:
-        """The patterns that spell a control out, as `.github/` does and `.` does not."""
-        return tuple(p for p in self.write if covers_any(CONTROLS, p.rstrip("/")))
+        return tuple(filter(names_a_control, self.write))
+
+
+def names_a_control(pattern: str) -> bool:
+    """Whether it spells one out, as `.github/` does and `.` does not."""
+    return covers_any(CONTROLS, pattern.rstrip("/"))
 
 
 def naming(path: str) -> str:

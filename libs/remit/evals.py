@@ -51,10 +51,8 @@ class Eval:
         agents = {role: config.agent(self.profile, role) for role in (*always, *roles)}
         for role in agents:
             (folder / f"{role}.md").write_bytes(config.prompt(role))
-        nonce, first = (
-            secrets.token_hex(16),
-            cases[0].model_dump(include={"commit", "tree", "bundle"}),
-        )
+        nonce = secrets.token_hex(16)
+        first = cases[0].model_dump(include={"commit", "tree", "bundle"})
         fields = {
             "kind": "eval",
             "title": f"Evaluate {self.profile} as {', '.join(roles)}",
@@ -70,8 +68,7 @@ class Eval:
             "evaluation": evaluation,
             "nonce": nonce,
         }
-        # Through its own dump, so that every default is under the digest.
-        contract = Contract.model_validate(Contract.model_validate(fields).model_dump(mode="json"))
+        contract = Contract.model_validate(fields).amended()
         if len(contract.canonical) > MAX_CONTRACT_BYTES:
             raise BadInput(f"the {suite.name} suite is too large for one eval; run it role by role")
         return Pinned(contract, tuple(file for file in folder.rglob("*") if file.is_file()))

@@ -11,14 +11,13 @@ from pydantic import ValidationError
 
 from remit.errors import NoSuchContract, Refused, Unreachable
 from remit_config.errors import BadInput
+from remit_contracts.books import EVERY_CONTRACT
 from remit_contracts.message import PAYLOAD_TYPE, SIGNATURE_HEADER, Envelope
 from remit_contracts.requests import Access, SignIn
 from remit_contracts.status import Carried, Health, Stored
-from remit_contracts.values import CONTRACT_ID_LENGTH
 from remit_record import Key, signature_header, to_token
 
 _TOKEN_LASTS = timedelta(minutes=5)
-_NO_CONTRACT = "0" * CONTRACT_ID_LENGTH
 _PATIENCE_SECONDS = 30
 _PAUSE_SECONDS = 0.25
 
@@ -83,7 +82,7 @@ class Gateway:
     def _token(self, kind: type[Access | SignIn]) -> str:
         self._audience = self._audience or self._identify()
         said = kind(audience=self._audience, expires_at=datetime.now(UTC) + _TOKEN_LASTS)
-        return to_token(self._key.say(_NO_CONTRACT, said))
+        return to_token(self._key.say(EVERY_CONTRACT, said))
 
     def _identify(self) -> str:
         try:

@@ -78,15 +78,8 @@ class _Reviser:
                 warnings.append("the work conflicts with the new base; the agent must resolve that")
         if self.status.publication and not (follows.note or follows.start):
             raise BadInput("--note: say what more to do, since this work is already published")
-        kept = {
-            "publish": publish,
-            "follows": follows,
-            "ticket": earlier.ticket,
-            "origin": earlier.origin,
-        }
-        contract = Contract.model_validate(
-            fresh.model_dump(mode="json")
-            | {key: value and value.model_dump(mode="json") for key, value in kept.items()}
+        contract = fresh.amended(
+            publish=publish, follows=follows, ticket=earlier.ticket, origin=earlier.origin
         )
         if len(contract.canonical) > MAX_CONTRACT_BYTES:
             raise BadInput(

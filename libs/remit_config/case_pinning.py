@@ -1,9 +1,9 @@
 """From a suite's cases to commits and artifacts. Proposer and governance each do this, alike."""
 
-import hashlib
 import json
 from pathlib import Path
 
+from remit_artifacts import digest_of
 from remit_config.suite import DraftCase, Suite
 from remit_contracts.candidate import Candidate, Step
 from remit_contracts.cases import Case, CaseTerms
@@ -21,10 +21,6 @@ async def pin_cases(suite: Suite, role: Role, folder: Path) -> list[Case]:
 
 async def _pin(role: Role, case: DraftCase, folder: Path) -> Case:
     folder.mkdir()
-
-    def digest(name: str) -> str:
-        return hashlib.sha256((folder / name).read_bytes()).hexdigest()
-
     base, top = await write_history(case.files, case.change, folder)
     candidate = feedback = None
     if top:
@@ -32,14 +28,14 @@ async def _pin(role: Role, case: DraftCase, folder: Path) -> Case:
             commit=top.id,
             tree=top.tree,
             steps=(Step(task=ONLY_TASK, commit=top.id, tree=top.tree),),
-            bundle=digest("change.bundle"),
-            diff=digest("change.diff"),
+            bundle=digest_of(folder / "change.bundle"),
+            diff=digest_of(folder / "change.diff"),
         )
     if case.feedback:
         (folder / "feedback").write_text(json.dumps(case.feedback))
         feedback = Feedback(
             name="feedback",
-            items=digest("feedback"),
+            items=digest_of(folder / "feedback"),
             count=len(case.feedback),
             batch_bytes=BATCH_BYTES,
             batches=1,
@@ -49,7 +45,7 @@ async def _pin(role: Role, case: DraftCase, folder: Path) -> Case:
         role=role,
         commit=base.id,
         tree=base.tree,
-        bundle=digest("source.bundle"),
+        bundle=digest_of(folder / "source.bundle"),
         candidate=candidate,
         feedback=feedback,
     )

@@ -1,7 +1,7 @@
 """Reads a YAML file into a model, and explains what is wrong with it in the writer's terms."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar, get_args
@@ -32,12 +32,7 @@ class Document:
 
     @classmethod
     def read(cls, path: Path, *, may_be_empty: bool = False) -> Self:
-        try:
-            with path.open("rb") as file:
-                source = file.read(MAX_FILE_BYTES + 1)
-        except OSError as error:
-            raise BadInput(f"{path}: cannot be read: {error.strerror}") from None
-        return cls.of(path, source, may_be_empty=may_be_empty)
+        return cls.of(path, read_source(path), may_be_empty=may_be_empty)
 
     @classmethod
     def of(cls, path: Path, source: bytes, *, may_be_empty: bool = False) -> Self:
@@ -72,7 +67,7 @@ class Document:
 
     def parse(self, model: type[Model], defaults: dict[str, Any] | None = None) -> Model:
         try:
-            return model.model_validate(_overlay(defaults or {}, self.fields))
+            return model.model_validate(overlay(defaults or {}, self.fields))
         except ValidationError as error:
             problems = _root_causes(error.errors())[:_MOST_PROBLEMS_SHOWN]
             root = _yaml().compose(self.source)
@@ -88,6 +83,15 @@ class Document:
         field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in place).lstrip(".")
         where = f"{self.path}:{line}" if line else str(self.path)
         return ": ".join(part for part in (where, clip(field, 200), explanation) if part)
+
+
+def read_source(path: Path) -> bytes:
+    """A file's bytes, or enough of them for `Document.of` to see that it is too large."""
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: cannot be read: {error.strerror}") from None
 
 
 class _Constructor(SafeConstructor):
@@ -148,7 +152,8 @@ def _check_shape(path: Path, source: bytes) -> None:
             )
 
 
-def _overlay(defaults: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+def overlay(defaults: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+    """A mapping is merged with its default, one level deep. Any other value replaces it."""
     merged = dict(defaults)
     for key, value in fields.items():
         both = isinstance(value, dict) and isinstance(merged.get(key), dict)
@@ -220,9 +225,7 @@ def _explain(model: type[BaseModel], problem: ErrorDetails) -> str:
     kind, given, context = problem["type"], problem["input"], problem.get("ctx", {})
     if kind in {"extra_forbidden", "invalid_key"}:
         known = list(_type_at(model, problem["loc"][:-1]).model_fields)
-        close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known, n=1)
-        hint = f"did you mean `{close[0]}`?" if close else f"use one of {', '.join(known)}"
-        return f"is not a known key; {hint}"
+        return f"is not a known key; {hint(str(problem['loc'][-1]), known)}"
     if kind in _EXPECTED and given is None:
         return "has no value; give it one, or remove the line"
     if kind in _EXPECTED:
@@ -232,6 +235,11 @@ def _explain(model: type[BaseModel], problem: ErrorDetails) -> str:
     if kind in _ADVICE:
         return clip(_ADVICE[kind].format(**context), 400)
     return problem["msg"]
+
+
+def hint(name: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(name.lower(), known, n=1)
+    return f"did you mean `{close[0]}`?" if close else f"use one of {', '.join(known)}"
 
 
 def _describe(given: object) -> str:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, StrictStr, TypeAdapter, ValidationError, field_validator
 
-from remit_config.document import MAX_FILE_BYTES, Document, Place
+from remit_config.document import Document, Place, read_source
 from remit_config.errors import BadInput
 from remit_config.evals import EvalPolicy
 from remit_contracts.cases import NEEDS, OUTPUTS, REPAIRERS, WRITERS, CaseTerms
@@ -63,11 +63,7 @@ class Suite:
         """With no path, the starter suite. Raises `BadInput`."""
         cases: dict[Role, dict[str, DraftCase]] = {role: {} for role in NEEDS}
         for file in _files_in(path or STARTER):
-            try:
-                with file.open("rb") as opened:
-                    document, parsed = _parse(file, opened.read(MAX_FILE_BYTES + 1))
-            except OSError as error:
-                raise BadInput(f"{file}: cannot be read: {error.strerror}") from None
+            document, parsed = _parse(file, read_source(file))
             for number, case in enumerate(parsed.cases):
                 if case.id in cases[parsed.role]:
                     problem = f"is the id of another {parsed.role} case; rename one"

@@ -1,8 +1,7 @@
 """The prompt: strict Liquid, checked when the file is read and not when a ticket meets it."""
 
-import difflib
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,6 +9,7 @@ from typing import Self
 from liquid import BoundTemplate, Environment, StrictUndefined
 from liquid.exceptions import LiquidError, OutputStreamLimitError, UndefinedError
 
+from remit_config.document import hint
 from remit_config.errors import BadInput
 from remit_contracts.values import clip
 from remit_trackers import Blocker, Issue
@@ -103,11 +103,11 @@ def _unknown_names(template: BoundTemplate) -> Iterator[tuple[int, str]]:
         for use in uses:
             field = use.segments[1] if len(use.segments) > 1 else None
             if name not in _VARIABLES:
-                hint = _hint(name, (*_VARIABLES, *(f"issue.{f}" for f in Issue.model_fields)))
-                yield use.span.index, f"uses `{use}`, which is an unknown variable; {hint}"
+                fix = hint(name, (*_VARIABLES, *(f"issue.{f}" for f in Issue.model_fields)))
+                yield use.span.index, f"uses `{use}`, which is an unknown variable; {fix}"
             elif name == "issue" and isinstance(field, str) and field not in Issue.model_fields:
-                hint = _hint(field, Issue.model_fields)
-                yield use.span.index, f"uses `{use}`, which is an unknown variable; {hint}"
+                fix = hint(field, Issue.model_fields)
+                yield use.span.index, f"uses `{use}`, which is an unknown variable; {fix}"
     for name in found.filters.keys() - _LIQUID.filters.keys():
         yield found.filters[name][0].index, f"uses `{name}`, which is an unknown filter"
     for name in found.tags.keys() & {"include", "render"}:
@@ -130,8 +130,3 @@ def _unknown_fields(template: BoundTemplate) -> Iterator[tuple[int, str]]:
                 yield _index(error) or 0, f"uses `{found[1]}`, {_NOT_A_FIELD}"
         except (LiquidError, ArithmeticError, ValueError):
             return  # It may be the sample's own fault.
-
-
-def _hint(name: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(name.lower(), known, n=1)
-    return f"did you mean `{close[0]}`?" if close else f"use one of {', '.join(known)}"

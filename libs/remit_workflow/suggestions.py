@@ -8,7 +8,7 @@ from pathlib import Path
 
 from remit_config.document import Document
 from remit_config.errors import BadInput
-from remit_contracts.scope import CONTROLS, covers_any, literal_prefix, normal_pattern
+from remit_contracts.scope import covers_any, literal_prefix, names_a_control, normal_pattern
 from remit_contracts.values import clip
 
 _BLOCK = re.compile(r"^ {0,3}(```+|~~~+)[ \t]*remit[ \t]*\n", re.MULTILINE)
@@ -75,18 +75,14 @@ def within(wish: str, bounds: tuple[str, ...]) -> str:
     if pattern in bounds:
         return pattern
     # Spelling out a control, such as .github/, lifts its protection. Only the workflow may.
-    if _names_a_control(pattern):
-        bounds = tuple(filter(_names_a_control, bounds))
+    if names_a_control(pattern):
+        bounds = tuple(filter(names_a_control, bounds))
     top = literal_prefix(pattern)
     if bounds and top.parts and covers_any(bounds, str(top)):
         return pattern
     if bounds and covers_any(bounds, str(top / _ANY_NAME)):
         return f"{pattern}/" if top.parts and pattern == str(top) else pattern
     raise ValueError(f"{pattern} is outside the workflow's scope")
-
-
-def _names_a_control(pattern: str) -> bool:
-    return covers_any(CONTROLS, pattern.rstrip("/"))
 
 
 def _test(wish: str, allowed: Sequence[str]) -> str:

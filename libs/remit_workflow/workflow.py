@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from remit_config.config import Config
-from remit_config.document import Document
+from remit_config.document import Document, overlay
 from remit_config.errors import BadInput
+from remit_contracts.contract import MOST_TURNS
 from remit_contracts.tickets import LONGEST_MS, Hooks, Pace
 from remit_trackers import Connection
 from remit_workflow.front_matter import FrontMatter, Ours, RemitSection
@@ -28,7 +29,7 @@ REQUIRED = {
 
 _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
 # The work, and its review.
-_LEAST_TURNS, _MOST_TURNS = 2, 1000
+_LEAST_TURNS = 2
 
 
 @dataclass(frozen=True)
@@ -99,15 +100,12 @@ class Workflow:
         """The contract fields that every ticket shares, over the repository's own defaults."""
         fields = self.remit.terms()
         if "max_turns" in self.settings.agent.model_fields_set:
-            turns = min(max(self.settings.agent.max_turns, _LEAST_TURNS), _MOST_TURNS)
+            turns = min(max(self.settings.agent.max_turns, _LEAST_TURNS), MOST_TURNS)
             fields["limits"] = {"turns": turns} | fields.get("limits", {})
         if (named := Value(self.remit.repository).resolve()) is None:
             return fields
         url = config.url_of(named, self.path)
-        for key, value in config.repository(url).defaults.items():
-            both = isinstance(value, dict) and isinstance(fields.get(key), dict)
-            fields[key] = value | fields[key] if both else fields.get(key, value)
-        return fields | {"repository": url}
+        return overlay(config.repository(url).defaults, fields) | {"repository": url}
 
     def missing(self, config: Config) -> list[str]:
         terms = self.terms(config)

@@ -11,7 +11,7 @@ from remit_contracts.contract import MAX_CONTRACT_BYTES, Contract, Draft
 from remit_intake import store
 from remit_intake.drafting import draft
 from remit_intake.rules import Held
-from remit_intake.sequels import Earlier, amended
+from remit_intake.sequels import Earlier
 from remit_trackers import Issue
 from remit_worker import job_folder
 from remit_workflow.workflow import Workflow
@@ -40,7 +40,7 @@ async def pin(service: Service, workflow: Workflow, held: Held, issue: Issue) ->
         pinned = await ContractFile(document, document.parse(Draft), config).pin(folder)
         if earlier:
             pinned = await earlier.followed_by(pinned, service.artifacts, folder)
-        contract = amended(pinned.contract, ticket=drafted.ticket)
+        contract = pinned.contract.amended(ticket=drafted.ticket)
         if len(contract.canonical) > MAX_CONTRACT_BYTES:
             limit = f"{MAX_CONTRACT_BYTES // 1024} KiB"
             raise BadInput(f"{workflow.path}: its hooks and prompt take a contract over {limit}")

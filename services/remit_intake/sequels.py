@@ -12,7 +12,6 @@ from remit_config.config import Config
 from remit_config.remotes import host_of
 from remit_contracts.contract import Contract, Sequel
 from remit_contracts.standing import Standing
-from remit_contracts.tickets import Ticket
 from remit_git import GitError
 
 log = structlog.get_logger()
@@ -54,12 +53,7 @@ class Earlier:
             except (ArtifactError, GitError) as error:
                 log.warning("starting without the earlier work", error=str(error))
         follows = Sequel(contract=self.contract.digest, start=start)
-        return Pinned(amended(fresh, follows=follows), files)
-
-
-def amended(contract: Contract, **more: Sequel | Ticket) -> Contract:
-    fields = {name: value.model_dump(mode="json") for name, value in more.items()}
-    return Contract.model_validate(contract.model_dump(mode="json") | fields)
+        return Pinned(fresh.amended(follows=follows), files)
 
 
 def _allows_as_much(fresh: Contract, earlier: Contract) -> bool:
