@@ -18,7 +18,7 @@ class Shortfall(Open):
 
     def __str__(self) -> str:
         if self.among is None:
-            others = f" other than {_either(self.besides)}" if self.besides else ""
+            others = f" other than {' or '.join(self.besides)}" if self.besides else ""
             who = f"{self.more} approver{'s' * (self.more > 1)}{others}"
         elif self.more == len(self.among):
             who = " and ".join(self.among)
@@ -38,7 +38,3 @@ class Quorum(Open):
         names = " and ".join(each.approver for each in self.given)
         wanted = "; ".join(map(str, self.wanted)) or "an approver"
         return f"Approved by {names}. Still needs {wanted}." if names else f"Needs {wanted}."
-
-
-def _either(names: tuple[str, ...]) -> str:
-    return " or ".join(names)

@@ -5,13 +5,13 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from remit_config.config import built_in_prompt
-from remit_config.eval_terms import eval_rows
-from remit_config.ticket_terms import ticket_rows
 from remit_contracts.agents import Agent
+from remit_contracts.cases import Evaluation
 from remit_contracts.contract import Contract
 from remit_contracts.feedback import Feedback
 from remit_contracts.parties import Role
 from remit_contracts.tasks import Task
+from remit_contracts.tickets import HOOKS, Ticket
 from remit_contracts.values import dollars, duration
 
 Row = tuple[str, str]
@@ -20,13 +20,19 @@ _OBSERVED = (
     "on a subscription login, with observed metering: Codex holds its own credential and confines "
     "its own commands, nothing is reserved, and it may overshoot the token limit"
 )
+_HOOK_RUNS = {
+    "after_create": "once, with the network and no credentials",
+    "before_run": "before each writing agent, in its sandbox",
+    "after_run": "after each writing agent, in its sandbox",
+    "before_remove": "before each writing agent's workspace goes, in its sandbox",
+}
 
 
 def rows(contract: Contract) -> Iterator[Row]:
     if contract.evaluation:
         for part in (_environment, _agents, _limits):
             yield from part(contract)
-        yield from eval_rows(contract.evaluation)
+        yield from _evaluation(contract.evaluation)
         return
     source, follows = contract.source, contract.follows
     yield "Repository", f"{source.url}\nat {source.commit[:12]} ({source.revision})"
@@ -34,7 +40,8 @@ def rows(contract: Contract) -> Iterator[Row]:
         start = f", from its work at {follows.start.commit[:12]}" if follows.start else ""
         yield "Revises", f"contract {follows.contract[:12]}{start}"
         yield "Note", follows.note or ""
-    yield from ticket_rows(contract.ticket)
+    if contract.ticket:
+        yield from _ticket(contract.ticket)
     yield "Goal", contract.goal or ""
     if contract.feedback:
         yield from _goal(contract, contract.feedback)
@@ -80,6 +87,39 @@ def _goal(contract: Contract, feedback: Feedback) -> Iterator[Row]:
     yield from _agents(contract)
     yield from _limits(contract)
     yield "Publishes", "nothing"
+
+
+def _evaluation(evaluation: Evaluation) -> Iterator[Row]:
+    cases = (
+        f"{role}: {', '.join(case.id for case in evaluation.cases_of(role))}"
+        for role in evaluation.roles
+    )
+    commands = dict.fromkeys(test for case in evaluation.cases for test in case.tests)
+    yield "Cases", "\n".join(cases)
+    yield (
+        "Runs",
+        f"{evaluation.runs}: {evaluation.repeats} of each case, on its own small repository",
+    )
+    yield "Their tests", _each(commands)
+    yield "Publishes", "nothing"
+
+
+def _ticket(ticket: Ticket) -> Iterator[Row]:
+    ref, hooks, pace = ticket.ref, ticket.hooks, ticket.pace
+    yield (
+        "Ticket",
+        f"{ref.identifier}, {ref.url or ref.tracker}\nwhoever can edit it wrote the goal",
+    )
+    yield "Workflow", f"with the digest {ticket.workflow[:12]}"
+    yield "Its prompt", ticket.prompt or ""
+    for name in HOOKS:
+        if script := hooks.script(name):
+            yield (
+                "Hook",
+                f"{name}, {_HOOK_RUNS[name]}, for up to {hooks.timeout_ms / 1000:g}s:\n{script}",
+            )
+    yield "Stalls after", f"{pace.silence_ms / 1000:g}s with no sign of life from an agent"
+    yield "Not granted", _each(ticket.declined)
 
 
 def _task(task: Task, *, named: bool) -> Iterator[Row]:

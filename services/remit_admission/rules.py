@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from remit_admission import stops
 from remit_config.approvals import Route
 from remit_config.config import Config
 from remit_config.objections import objection_to
@@ -154,9 +153,10 @@ def _stop(
 ) -> tuple[Status, list[Fact] | None]:
     if case.proposal is None:
         return case.status, None
-    approved = case.status is Status.ADMITTED
-    if objection := stops.objection_to(stop, case.proposal.data.contract, approved=approved):
-        raise _Refused(objection)
+    if case.proposal.data.contract.ticket is None:
+        raise _Refused("intake may stop only the work of a ticket")
+    if case.status is Status.ADMITTED and stop.unless_approved:
+        raise _Refused("the contract has been approved, and so stays as it is")
     detail = _by("Stopped", decision, stop.reason)
     revoked = ContractRevoked(digest=stop.digest, decision=decision.envelope, detail=detail)
     return Status.REVOKED, [revoked]

@@ -69,11 +69,8 @@ def _scored(record: bytes, trust: Trust, policy: EvalPolicy) -> tuple[Contract, 
             events.append(trust.open(envelope, Fact))
     contract, runs = verified.mandate.contract, scoring.runs_in(events, trust)
     closed = (event.event.time for event in events if isinstance(event.data, ContractClosed))
-    finished_at, evaluation, scores = (
-        next(closed, None) or datetime.now(UTC),
-        _evaluation(contract),
-        [],
-    )
+    finished_at = next(closed, None) or datetime.now(UTC)
+    evaluation, scores = _evaluation(contract), []
     for role in evaluation.roles:
         agent = contract.agents.of(role)
         cases, took = scoring.score(evaluation, role, runs)

@@ -86,9 +86,8 @@ async def listing(service: Service, tx: Transaction, request: Signed[RegistryReq
         for entry in found.values()
     ]
     # Across profiles, what is in use comes first, however long the history.
-    rest = sorted(agents, key=lambda a: (not (asked.profile or a.current), _place(a)))[
-        asked.start :
-    ]
+    agents.sort(key=lambda agent: (not (asked.profile or agent.current), _place(agent)))
+    rest = agents[asked.start :]
     shown = pages.fitting(rest, Registered.model_dump_json)
     following = asked.start + len(shown) if len(shown) < len(rest) else None
     return Registry(agents=tuple(shown), next=following, troubles=tuple(dict.fromkeys(troubles)))

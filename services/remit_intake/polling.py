@@ -84,7 +84,8 @@ class Poll:
             for issue in await self.tracker.by_ids([listed.id]):
                 due = rules.is_due(row.held, issue, self.workflow.digest, now)
                 if due and not self.policy.objection_to(issue):
-                    taken += [issue.state] if await self._propose(row, issue) else []
+                    if await self._propose(row, issue):
+                        taken.append(issue.state)
                     # Cloning is slow, and stops must not wait for it. The next poll goes on.
                     tries = tries - 1 if time.monotonic() < next_poll else 0
 

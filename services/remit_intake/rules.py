@@ -52,9 +52,8 @@ class Policy:
     def has_slot(self, state: str, taken: Sequence[str]) -> bool:
         """`taken` has the latest state of each ticket with an open contract."""
         alike = sum(folded(other) == folded(state) for other in taken)
-        return len(taken) < self.slots and alike < self.slots_by_state.get(
-            folded(state), self.slots
-        )
+        most_alike = self.slots_by_state.get(folded(state), self.slots)
+        return len(taken) < self.slots and alike < most_alike
 
 
 def in_order(issues: Iterable[Issue]) -> list[Issue]:
