@@ -84,6 +84,7 @@ def _goal(contract: Contract, feedback: Feedback) -> Iterator[Row]:
     yield "  Done when", _each(contract.acceptance)
     yield "  May change", _each(contract.write)
     yield "  Must pass", _each(contract.tests)
+    yield _runs_in(contract)
     yield from _agents(contract)
     yield from _limits(contract)
     yield "Publishes", "nothing"
@@ -135,9 +136,13 @@ def _task(task: Task, *, named: bool) -> Iterator[Row]:
     yield f"{indent}Wiring", "those tests must fail without this task's change" * task.wiring
 
 
+def _runs_in(contract: Contract) -> Row:
+    return "Runs in", contract.environment.image or "this host's own tools, which are not pinned"
+
+
 def _environment(contract: Contract) -> Iterator[Row]:
     environment = contract.environment
-    yield "Runs in", environment.image or "this host's own tools, which are not pinned"
+    yield _runs_in(contract)
     if environment.setup:
         yield "Setup", f"first, with the network and no credentials:\n{_each(environment.setup)}"
     yield "Build", _each(environment.build)
