@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
+from tempfile import mkdtemp
 
 from pydantic import ValidationError
 
@@ -45,12 +46,14 @@ class Eval:
         self._check_profile(config)
         suite = Suite.read(self.suite or config.evals.suite)
         roles, repeats = self._extent(suite, config)
-        cases = [case for role in roles for case in await pin_cases(suite, role, folder)]
+        # All that is in here is uploaded, so it must hold nothing of the caller's.
+        own = Path(mkdtemp(prefix="eval-", dir=folder))
+        cases = [case for role in roles for case in await pin_cases(suite, role, own)]
         evaluation = Evaluation(repeats=repeats, cases=tuple(cases))
         always = (Role(role) for role, field in Agents.model_fields.items() if field.is_required())
         agents = {role: config.agent(self.profile, role) for role in (*always, *roles)}
         for role in agents:
-            (folder / f"{role}.md").write_bytes(config.prompt(role))
+            (own / f"{role}.md").write_bytes(config.prompt(role))
         nonce = secrets.token_hex(16)
         first = cases[0].model_dump(include={"commit", "tree", "bundle"})
         fields = {
@@ -71,7 +74,7 @@ class Eval:
         contract = Contract.model_validate(fields).amended()
         if len(contract.canonical) > MAX_CONTRACT_BYTES:
             raise BadInput(f"the {suite.name} suite is too large for one eval; run it role by role")
-        return Pinned(contract, tuple(file for file in folder.rglob("*") if file.is_file()))
+        return Pinned(contract, tuple(file for file in own.rglob("*") if file.is_file()))
 
     def _check_profile(self, config: Config) -> None:
         profile = config.profile(self.profile)

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from remit.evals import Eval
+from remit_artifacts import digest_of
 from remit_config.case_pinning import pin_cases
 from remit_config.config import Config
 from remit_config.errors import BadInput
@@ -133,6 +134,15 @@ async def test_a_case_is_committed_byte_for_byte(tmp_path):
 @pytest.mark.parametrize("policy", [{"repeats": 4}, {"pass_rate": "0.9"}])
 def test_the_bar_moves_with_the_pass_mark(policy):
     assert SUITE.bar(Role.QA, EvalPolicy(**policy)) != SUITE.bar(Role.QA, EvalPolicy())
+
+
+def test_an_eval_brings_only_the_files_that_it_names(tmp_path):
+    (tmp_path / "private.txt").write_text("not for the stack")
+    pinned = asyncio.run(Eval("mine", ["security"]).pin(CONFIG, tmp_path))
+    named = {agent.prompt for _, agent in pinned.contract.agents.cast()}
+    for case in pinned.contract.evaluation.cases:
+        named |= {case.bundle, case.candidate.bundle, case.candidate.diff}
+    assert set(map(digest_of, pinned.files)) == named
 
 
 def test_a_worker_sees_the_cases_terms_and_none_of_its_answer(tmp_path):
