@@ -2,13 +2,14 @@
 
 import json
 import threading
-from contextlib import ExitStack
-from datetime import timedelta
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from remit import Client
+from remit.gateway import Gateway
 from remit_bus import subjects, wire
 from remit_cli.keyring import keyring
 from remit_cli.stack.wiring import Wiring
@@ -109,6 +110,26 @@ def test_one_person_cannot_be_two_approvers(stack, shop):
     approval = proved.mandate.approval
     assert approval.approver == "ada, bob"
     assert approval.expires_at == status.quorum.given[0].expires_at
+
+
+def test_the_same_bytes_from_a_second_approver_are_a_repeat(stack, shop):
+    stack.configure(approvals=[{"count": 3}])
+    contract, url = stack.propose(shop), stack.home.gateway_file.read_text()
+    hal, ivy = Key("hal"), Key("ivy")
+    with keyring(stack.home) as ring:
+        for key in (hal, ivy):
+            ring.enrol(key.name, key.public, PEOPLE)
+    gateway = stack.cleanup.enter_context(closing(Gateway(url, hal, lambda: True)))
+    expires_at = datetime.now(UTC) + timedelta(hours=1)
+    approval = events.ApprovalGranted(digest=contract.digest, expires_at=expires_at)
+    first = hal.say(contract.id, approval)
+    for copy in (first, ivy.sign(first.body)):
+        assert gateway.publish(copy, wait=20).answer.refusal is None
+    status = person(stack, "joe").approve(contract)
+    assert [given.approver for given in status.quorum.given] == ["hal", "joe"]
+
+    assert gateway.publish(ivy.say(contract.id, approval), wait=20).answer.refusal is None
+    assert stack.wait(contract).approval.approver == "hal, ivy, joe"
 
 
 def test_the_command_says_who_is_still_needed(stack, shop):
