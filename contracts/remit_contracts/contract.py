@@ -284,6 +284,9 @@ class Contract(Terms):
         parts = (self.feedback, self.agents.gtm, self.agents.ceo, self.agents.pm)
         if self.kind == "goal" and not all(parts):
             raise ValueError("a goal needs feedback, and agents for gtm, ceo and pm")
+        # An approver is shown a contract with feedback as a goal, which publishes nothing.
+        if self.feedback and self.kind != "goal":
+            raise ValueError("`feedback` goes with `kind: goal`")
         return self
 
     @model_validator(mode="after")
@@ -292,6 +295,9 @@ class Contract(Terms):
             raise ValueError("`evaluation` goes with `kind: eval`, which needs it")
         if self.evaluation and set(self.evaluation.roles) - dict(self.agents.cast()).keys():
             raise ValueError("an eval needs an agent for the role of each case")
+        # Its approver is shown no ticket, and so none of a ticket's hooks.
+        if self.evaluation and self.ticket:
+            raise ValueError("an eval has no `ticket`")
         return self
 
     def amended(self, **parts: Closed | None) -> Self:

@@ -16,6 +16,7 @@ from remit_config.suite import STARTER, Suite
 from remit_contracts.cases import OUTPUTS, REPAIRERS, fingerprint
 from remit_contracts.parties import AGENT_ROLES, JUDGES, Role
 from remit_contracts.runs import terms_of
+from remit_contracts.tickets import Ticket
 from remit_git import Repository
 from remit_governance.scoring import output_faults
 from support.starter_answers import answer_to
@@ -143,6 +144,14 @@ def test_an_eval_brings_only_the_files_that_it_names(tmp_path):
     for case in pinned.contract.evaluation.cases:
         named |= {case.bundle, case.candidate.bundle, case.candidate.diff}
     assert set(map(digest_of, pinned.files)) == named
+
+
+def test_an_eval_cannot_carry_hooks_that_its_approver_is_not_shown(tmp_path):
+    contract = asyncio.run(Eval("mine", ["ceo"]).pin(CONFIG, tmp_path)).contract
+    ref = {"tracker": "t", "id": "1", "identifier": "T-1"}
+    ticket = Ticket(ref=ref, workflow=contract.digest, hooks={"after_create": "make"})
+    with pytest.raises(ValueError, match="an eval has no `ticket`"):
+        contract.amended(ticket=ticket)
 
 
 def test_a_worker_sees_the_cases_terms_and_none_of_its_answer(tmp_path):
