@@ -168,6 +168,7 @@ def test_ten_thousand_items_are_read_in_batches_within_the_budget(stack, product
     [
         ({"feedback": None}, "feedback: is required for a goal"),
         ({"feedback": "gone.csv"}, "feedback: gone.csv: cannot be read"),
+        ({"feedback": "~gone.csv"}, "feedback: ~gone.csv: cannot be read"),
         ({"kind": "change", "acceptance": ["a"], "write": ["."]}, "goes with `kind: goal`"),
     ],
 )
