@@ -53,7 +53,18 @@ def test_the_chart_lints():
     run("helm", "lint", "--strict", CHART)
 
 
-@pytest.mark.parametrize("mistake", ["services.relay.replica=3", "sandbox.seccompProfile="])
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "services.relay.replica=3",
+        "sandbox.seccompProfile=",
+        "sandbox.runtimeClass=gvisor",
+        "image.version=next",
+        "image.pullSecrets={registry}",
+        "env.REMIT_PORT=80",
+        "services.qa.env.REMIT_DRAIN_SECONDS=900",
+    ],
+)
 def test_the_chart_refuses_a_mistaken_value(mistake):
     assert "schema" in run("helm", "template", CHART, "--set", mistake, code=1).stderr
 
@@ -112,6 +123,17 @@ def test_the_charts_values_take_effect():
     assert having("DOCKER_HOST") == {"qa"}
     assert having("claimName") == set(SERVICES) - set(WITHOUT_ARTIFACTS)
     assert chart["NetworkPolicy"]["gateway"]["ingress"][0]["from"] == [{"namespaceSelector": {}}]
+
+
+def test_with_a_claim_for_artifacts_no_pod_has_a_way_out_for_them():
+    policies = render('artifactsClaim="shared"')["NetworkPolicy"]
+    assert {name for name, spec in policies.items() if "ipBlock" in str(spec)} == REACH_OUT
+
+
+def test_a_variable_reaches_a_pod_as_it_was_written():
+    pod = render('env={"MANY": 30000000, "FLAG": false, "TEXT": "a: b"}')["Deployment"]["qa"]
+    env = {e["name"]: e["value"] for e in pod["template"]["spec"]["containers"][0]["env"]}
+    assert (env["MANY"], env["FLAG"], env["TEXT"]) == ("30000000", "false", "a: b")
 
 
 @pytest.mark.parametrize("name", SERVICES)

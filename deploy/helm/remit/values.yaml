@@ -4,9 +4,10 @@
 image:
   # The images are PREFIX-service, PREFIX-validator and PREFIX-agent, from deploy/Dockerfile.
   prefix: remit
-  # By default, the chart's appVersion.
+  # By default, the chart's appVersion. Quote it, or YAML reads 1.10 as 1.1.
   tag: ""
   pullPolicy: IfNotPresent
+  # Each is {name: SECRET}.
   pullSecrets: []
 
 # A service may also set `resources`, `env`, `nodeSelector` and `tolerations` of its own.
@@ -35,6 +36,7 @@ services:
 
 # How long work in hand may go on once a pod is told to stop.
 drainSeconds: 300
+# Behind an ingress, give the gateway FORWARDED_ALLOW_IPS, as docs/board.md says.
 env: {}
 nodeSelector: {}
 tolerations: []
@@ -45,7 +47,8 @@ resources:
 workSize: 20Gi
 
 # Artifacts are best kept in S3. For a folder instead, name a ReadWriteMany claim here, and
-# provision with `--artifacts /var/lib/remit/artifacts`.
+# provision with `--artifacts /var/lib/remit/artifacts`. User 10001 must be able to write to it, and
+# the sandboxing pods' user namespaces need a file system with id-mapped mounts, which NFS lacks.
 artifactsClaim: ""
 
 # For the validator and the agents. A pod that cannot make a sandbox exits, and takes no work.
@@ -64,10 +67,12 @@ network:
     - to:
         - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
       ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-  # NATS and PostgreSQL. Add `to:` with their addresses.
+  # NATS and PostgreSQL. Add `to:` with their addresses. Every pod gets this list, so a rule for a
+  # collector of traces, or for the engine that DOCKER_HOST names, goes here too.
   servers:
     - ports: [{port: 4222}, {port: 5432}]
   # S3. Narrow this to the bucket's addresses: agents' pods get it too, though not their sandboxes.
+  # With `artifactsClaim`, no pod gets it.
   store: &public
     - to: &internet
         - ipBlock:

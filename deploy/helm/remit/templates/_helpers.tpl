@@ -1,7 +1,7 @@
 {{/* Both take (list $ SERVICE). */}}
 {{- define "remit.selector" -}}
 app.kubernetes.io/name: remit
-app.kubernetes.io/instance: {{ (first .).Release.Name }}
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 

@@ -48,8 +48,9 @@ spec:
           args: {{ eq $name "steward" | ternary (list $name) (list "serve" $name) | toJson }}
           env:
             {{- $own := dict "REMIT_DRAIN_SECONDS" $.Values.drainSeconds "REMIT_RELAY_URL" (printf "http://%s-relay:7400" $.Release.Name) }}
+            {{- /* Without toJson, a number of a million or more is written as 1e+06. */}}
             {{- range $variable, $value := mergeOverwrite $own $.Values.env ($service.env | default dict) }}
-            - {name: {{ $variable | quote }}, value: {{ $value | quote }}}
+            - {name: {{ $variable | quote }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}}
             {{- end }}
           ports:
             - {name: monitor, containerPort: 7409}

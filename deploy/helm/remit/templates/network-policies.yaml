@@ -8,7 +8,8 @@
 
 {{- range $name, $service := .Values.services }}
 {{- $callers := get (dict "relay" $agents "gateway" $network.gatewayFrom) $name }}
-{{- $allowed := list $network.dns $network.servers ($service.stores | default false | ternary $network.store list) (get $network ($service.egress | default "")) }}
+{{- $store := and $service.stores (not $.Values.artifactsClaim) $network.store }}
+{{- $allowed := list $network.dns $network.servers $store (get $network ($service.egress | default "")) }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
