@@ -2,21 +2,25 @@
 
 import json
 import os
+import subprocess
 import time
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 
+import remit_workflow
 from remit_artifacts import Artifacts, Bucket
 from remit_bus import Settings
 from remit_cli.commands.deploy import provision
+from remit_cli.deployment.export import Export
 from remit_cli.deployment.plan import Plan, admin_url, nats_servers
 from remit_cli.enrolment import initialise
 from remit_config.config import Config
 from remit_config.credentials import credential
 from remit_config.errors import BadInput
 from remit_config.home import Home
+from remit_workflow.workflow import Workflow
 
 VARIABLES = {
     "REMIT_NATS_URL": "tls://relay:secret@127.0.0.1:9",
@@ -118,6 +122,70 @@ def test_the_files_that_remit_yaml_names_go_where_they_are_needed(home, tmp_path
     assert (theirs.prompt("review"), theirs.prices) == (b"Be strict.", ours.prices)
     (key,) = (f for f in folder.rglob("*") if f.is_file() and "made-up ssh key" in f.read_text())
     assert key == folder / "secrets/publisher" / theirs.repositories["shop"].ssh_key.name
+
+
+def test_secrets_for_a_teams_own_servers_are_private_so_that_ssh_takes_its_key(home, tmp_path):
+    keygen = "/usr/bin/ssh-keygen"
+    subprocess.run([keygen, "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "id"], check=True)
+    home.config_file.write_text("repositories: {a: {url: 'git@127.0.0.1:a.git', ssh_key: ../id}}")
+    servers = {"nats": ("nats://127.0.0.1:9",), "database": "postgresql://127.0.0.1:9/remit"}
+    Export.of(home, Plan(**servers, store={}).with_passwords({}, ())).write(home)
+    assert modes(home, "secrets") == {0o600, 0o700}
+    assert modes(home, "config") == {0o644}
+    key = home.path / "deployment/secrets/publisher/ssh-0.key"
+    public = subprocess.check_output([keygen, "-y", "-f", key], text=True)
+    assert public == (tmp_path / "id.pub").read_text()
+
+
+def test_composes_secrets_can_be_read_through_a_mount_and_no_other_way(home):
+    provision(compose=True)
+    assert modes(home, "secrets") == {0o644, 0o755}
+    assert (home.path / "deployment").stat().st_mode & 0o777 == 0o700
+
+
+def modes(home, folder):
+    return {path.stat().st_mode & 0o777 for path in (home.path / "deployment" / folder).rglob("*")}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"nats": "nats://127.0.0.1:9"}, "the Compose stack has one NATS"),
+        ({"database": "postgresql://127.0.0.1:9/remit"}, "the Compose stack has one NATS"),
+        ({"replicas": 3}, "the Compose stack has one NATS"),
+        ({"replicas": 0}, "from 1 to 5 copies"),
+        ({"replicas": 6}, "from 1 to 5 copies"),
+    ],
+)
+def test_a_later_run_cannot_give_compose_other_servers(home, options, message):
+    provision(compose=True)
+    first = Plan.read(home)
+    with pytest.raises(BadInput, match=message):
+        provision(**options)
+    assert Plan.read(home) == first
+
+
+@pytest.mark.parametrize(
+    ("service", "connect", "token"),
+    [("intake", Workflow.reading, "READER"), ("publisher", Workflow.commenting, "WRITER")],
+)
+def test_a_workflow_works_from_a_services_folder(home, tmp_path, capsys, service, connect, token):
+    file, tokens = tmp_path / "WORKFLOW.md", {"READER": "made-up-r", "WRITER": "made-up-w"}
+    file.write_text(
+        "---\ntracker: {kind: linear, project_slug: shop, api_key: $READER}\n"
+        "remit: {repository: /srv/shop, maintainer: pat, write: [src/], tests: [make test],\n"
+        "  comment_token: $WRITER}\n---\nWork on {{ issue.title }}.\n"
+    )
+    with patch.dict(os.environ, tokens):
+        provision(compose=True, workflow=file)
+    assert capsys.readouterr().err == ""
+    secrets = home.path / "deployment/secrets"
+    assert list(secrets.glob(f"*/{token}")) == [secrets / service / token]
+
+    file.unlink()
+    os.environ["REMIT_SECRETS"] = str(secrets / service)
+    Settings.from_environment(VARIABLES)
+    assert connect(Workflow.read(remit_workflow.given())).token == tokens[token]
 
 
 def test_a_credential_stays_until_remit_yaml_stops_naming_it(home, capsys):

@@ -17,9 +17,9 @@ from remit_bus.subjects import OUTSIDER_PREFIX
 from remit_cli import serving
 from remit_cli.commands.arguments import seconds_in
 from remit_cli.deployment import applying
-from remit_cli.deployment.export import ACCOUNT_FILE, Export
+from remit_cli.deployment.export import ACCOUNT_FILE, Export, lacking
 from remit_cli.deployment.plan import BUS_USERS, Plan, admin_url, folder_of, nats_servers
-from remit_cli.deployment.steward import Steward, StewardSettings
+from remit_cli.deployment.steward import StewardSettings, keep_stream
 from remit_cli.enrolment import enrol_services
 from remit_cli.output import AsJson, report, warn
 from remit_cli.stack.errors import StackError
@@ -58,9 +58,14 @@ def provision(
     plan, folder = Plan.read(home), folder_of(home)
     if not (plan and Plan.mounted()):
         known = dict(plan) if plan else _bundled_servers() if compose else {}
-        if compose and (nats or database or not known["compose"]):
-            raise BadInput("--compose brings its own servers, and this home is to use others")
         given = _given(nats, database, ca, replicas, workflow)
+        if compose and not known["compose"]:
+            raise BadInput("--compose brings its own servers, and this home is to use others")
+        if known.get("compose") and (nats or database or (replicas or 1) > 1):
+            raise BadInput(
+                "the Compose stack has one NATS and one PostgreSQL of its own; "
+                "for --nats, --database or --replicas, provision another home without --compose"
+            )
         plan = _planned(home.require(), known | given, artifacts, renew)
         _export(home, plan)
     if reload:
@@ -70,7 +75,7 @@ def provision(
         text = f"Each service's secrets are in {folder}. Next: docker compose up --detach --wait"
         report(facts, text, as_json=as_json)
         return
-    ca_file = Plan.file(home).with_name("ca.pem") if plan.ca else None
+    ca_file = plan.ca_file(home)
     with TemporaryDirectory(prefix="remit-") as work:
         asyncio.run(applying.check_store(plan, ca_file, Path(work)))
     asyncio.run(applying.apply(plan, ca_file, folder / ACCOUNT_FILE, patience))
@@ -81,7 +86,7 @@ def provision(
 
 
 def steward() -> None:
-    serving.run_until_stopped(Steward(StewardSettings.from_environment({})).run())
+    serving.run_until_stopped(keep_stream(StewardSettings.from_environment({})))
 
 
 def _bundled_servers() -> dict[str, Any]:
@@ -157,8 +162,8 @@ def _outsiders(home: Home) -> dict[str, str]:
 
 def _export(home: Home, plan: Plan) -> None:
     enrol_services(home)
-    for name in Export.of(home, plan).write(home):
-        _, service, variable = name.split("/")
+    Export.of(home, plan).write(home)
+    for service, variable in lacking(home):
         warn(f"${variable} is not set, and the {service} needs it; export it and provision again")
     for host in plan.in_the_clear:
         warn(f"passwords go to {host} without verified TLS")

@@ -1,7 +1,8 @@
 """Writes what each process is to be given, and nothing that belongs to another.
 
-Only the outermost folder is private. What is inside can be read by a container's user once it is
-mounted, whoever that user is.
+The outermost folder is always private. Secrets are too, so that a copy of them stays so, and ssh
+refuses a key of its user's that others can read. Compose alone mounts them where they lie, for a
+container's user who is not their owner: there, what is inside the folder is readable.
 """
 
 import json
@@ -14,8 +15,9 @@ from urllib.parse import urlsplit
 
 from pydantic_core import to_json
 
+import remit_workflow
 from remit_bus import provision, subjects
-from remit_cli.deployment.plan import PLAN_FILE, Plan, folder_of
+from remit_cli.deployment.plan import CA_FILE, PLAN_FILE, Plan, folder_of
 from remit_cli.stack.wiring import credentials_of
 from remit_cli.stack.workflow import GivenWorkflow
 from remit_config.config import Config
@@ -33,28 +35,29 @@ _LISTING = "exported.json"
 
 @dataclass
 class Export:
+    plan: Plan
     # None keeps what an earlier export wrote: the variable is not set this time.
     files: dict[str, str | bytes | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, home: Home, plan: Plan) -> "Export":
-        config, export = Config.read(home.config_file), cls()
+        config, export = Config.read(home.config_file), cls(plan)
         workflow = GivenWorkflow.read(plan.workflow, config) if plan.workflow else None
         export.files |= {"config/trust.json": home.trust_file.read_bytes()}
         export.files |= dict(_settings(home, config))
         export.files[ACCOUNT_FILE] = plan.account()
         for service in SERVICES:
-            export._add(service, plan, dict(_secrets(home, plan, config, service, workflow)))
+            export._add(service, dict(_secrets(home, plan, config, service, workflow)))
         bus, copies = plan.nats_url(provision.SETUP), str(plan.replicas)
-        export._add(STEWARD, plan, {"REMIT_NATS_URL": bus, "REMIT_STREAM_REPLICAS": copies})
-        export._add(subjects.OPERATOR, plan, {"REMIT_NATS_URL": plan.nats_url(subjects.OPERATOR)})
-        export._add(provision.SETUP, plan, {PLAN_FILE: plan.model_dump_json(indent=2)})
+        export._add(STEWARD, {"REMIT_NATS_URL": bus, "REMIT_STREAM_REPLICAS": copies})
+        export._add(subjects.OPERATOR, {"REMIT_NATS_URL": plan.nats_url(subjects.OPERATOR)})
+        export._add(provision.SETUP, {PLAN_FILE: plan.model_dump_json(indent=2)})
         if plan.compose:
             export.files["secrets/postgres/password"] = urlsplit(plan.database).password
         return export
 
-    def write(self, home: Home) -> list[str]:
-        """Returns the files that have no value. Files that the operator added are left alone."""
+    def write(self, home: Home) -> None:
+        """Files that the operator added are left alone."""
         folder = folder_of(home)
         folder.mkdir(mode=0o700, exist_ok=True)
         folder.chmod(0o700)
@@ -64,14 +67,25 @@ class Export:
             (folder / name).unlink(missing_ok=True)
         write_private(listing, json.dumps(sorted(self.files)))
         for name, content in self.files.items():
+            private = name.startswith("secrets/") and not self.plan.compose
             if content is not None:
-                _write_readable(folder / name, content)
-        return [name for name in self.files if not (folder / name).exists()]
+                (write_private if private else _write_readable)(folder / name, content)
 
-    def _add(self, holder: str, plan: Plan, files: dict[str, str | bytes | None]) -> None:
-        if plan.ca:
-            files |= {"ca.pem": plan.ca, "REMIT_CA_FILE": "./ca.pem"}
+    def _add(self, holder: str, files: dict[str, str | bytes | None]) -> None:
+        if self.plan.ca:
+            files |= {CA_FILE: self.plan.ca, "REMIT_CA_FILE": f"./{CA_FILE}"}
         self.files |= {f"secrets/{holder}/{name}": content for name, content in files.items()}
+
+
+def lacking(home: Home) -> list[tuple[Party, str]]:
+    """Each variable that remit.yaml names for a service, and that no export has had a value for."""
+    config, secrets = Config.read(home.config_file), folder_of(home) / "secrets"
+    return [
+        (service, variable)
+        for service in SERVICES
+        for variable in dict.fromkeys(credentials_of(service, config))
+        if not (secrets / service / variable).exists()
+    ]
 
 
 def _secrets(
@@ -89,7 +103,8 @@ def _secrets(
     if workflow and service in workflow.variables:
         named += workflow.variables[service]
         yield "WORKFLOW.md", workflow.path.read_bytes()
-        yield from dict.fromkeys(workflow.environment(service), "./WORKFLOW.md").items()
+        beside = {remit_workflow.PATH_VARIABLE: "./WORKFLOW.md"}
+        yield from (workflow.environment(service) | beside).items()
     yield from ((name, os.environ.get(name) or None) for name in named)
 
 

@@ -20,7 +20,7 @@ from remit_contracts.parties import SERVICES, Party
 from remit_contracts.values import Closed
 
 ACCOUNT = "REMIT"
-PLAN_FILE = "deployment.json"
+PLAN_FILE, CA_FILE = "deployment.json", "ca.pem"
 BUS_USERS = (provision.SETUP, subjects.OPERATOR, *SERVICES)
 
 
@@ -74,6 +74,9 @@ class Plan(Closed):
                 "database_passwords": filled(self.database_passwords, SERVICES),
             }
         )
+
+    def ca_file(self, home: Home) -> Path | None:
+        return self.file(home).with_name(CA_FILE) if self.ca else None
 
     def nats_url(self, user: str) -> str:
         return self._nats_url(user, self.bus_passwords[user])

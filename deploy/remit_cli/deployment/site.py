@@ -76,7 +76,7 @@ async def site_of(home: Home, work: Path, *, local: bool) -> AsyncIterator[Site]
                 "Compose's servers can be reached only from inside it; "
                 "use `docker compose run --rm -T provision` in place of `remit`"
             )
-        ca_file = Plan.file(home).with_name("ca.pem") if plan.ca else None
+        ca_file = plan.ca_file(home)
         store = store_of(plan, ca_file, work).store
         yield Site(plan.database, plan.nats_url(SETUP), plan.database_passwords, store, ca_file)
         return
