@@ -102,7 +102,11 @@ def test_a_changed_model_is_blocked_until_its_evals_pass(stack, shop, tmp_path):
     assert compared.score.usd > compared.previous.usd > Decimal(0)
     shown = stack.remit("eval", "--id", second["status"]["id"]).stdout
     assert all(part in shown for part in ("2/2 (+0%)", "(+$", f"{name} priced"))
+    assert stack.json("eval", "--against", name)
+    assert name in stack.remit("eval", "--against", "nobody", code=2).stderr
     assert " model " in stack.remit("agents", name).stdout
+    reviews = [a for a in stack.json("agents", name) if a["manifest"]["role"] == "review"]
+    assert [a["manifest"]["model"] for a in reviews] == ["priced", "dearer"]
 
     prompt = tmp_path / "review.md"
     prompt.write_text("Be kind.")
@@ -183,7 +187,8 @@ def test_the_registry_counts_accepted_changes_and_their_cost(stack, shop):
     assert (agents["debugging"].contracts, agents["debugging"].acceptance_rate) == (0, None)
     assert "1/2 (50%)" in stack.remit("agents").stdout
     assert "approved paths" in stack.remit("agents", author.digest[:12]).stdout
-    assert "nor one of the profiles" in stack.remit("agents", "nobody", code=2).stderr
+    for unknown in ("nobody", "no name"):
+        assert "nor one of the profiles" in stack.remit("agents", unknown, code=2).stderr
 
 
 def test_a_goals_change_counts_as_its_proposers_and_as_its_advisers_work(stack, tmp_path):

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from cyclopts import Parameter
+from pydantic import TypeAdapter, ValidationError
 
 from remit import BadInput, Client
 from remit.evals import Eval
@@ -16,9 +17,9 @@ from remit_cli.settings import settings_for
 from remit_cli.views import governance, progress, standing
 from remit_config.home import Home
 from remit_contracts.contract import Contract
-from remit_contracts.parties import AGENT_ROLES
 from remit_contracts.registry import Registered, Registry
 from remit_contracts.standing import State
+from remit_contracts.values import Name
 
 # An eval's approval outlasts its time limit by this much, for the wait in the queue.
 _SPARE_SECONDS = 8 * 3600
@@ -35,14 +36,14 @@ def agents(
     as_json: AsJson = False,
 ) -> None:
     with Client.default() as client:
-        registry = client.governance.agents()
+        history = _history(client, name)
+        registry = history or client.governance.agents()
     for trouble in registry.troubles:
         warn(trouble)
     if name is None:
         report(registry.agents, governance.agents(registry.agents), as_json=as_json)
-    elif found := [agent for agent in registry.agents if agent.profile == name]:
-        found = sorted(found, key=lambda a: (AGENT_ROLES.index(a.manifest.role), a.current))
-        report(found, governance.history(found), as_json=as_json)
+    elif history:
+        report(history.agents, governance.history(history.agents), as_json=as_json)
     else:
         found = _by_digest(registry, name)
         report(found, "\n\n".join(map(governance.manifest, found)), as_json=as_json)
@@ -128,11 +129,26 @@ def _propose(client: Client, wanted: Eval) -> Contract:
 
 def _require_scored(client: Client, profile: str) -> None:
     """Found out now, rather than after the eval has been paid for."""
-    scored = dict.fromkeys(each.score.profile for each in client.governance.scores())
-    if profile not in scored:
+    if not (_is_name(profile) and any(client.governance.scores(profile=profile))):
+        scored = dict.fromkeys(each.score.profile for each in client.governance.scores())
         raise BadInput(
             f"--against: `{profile}` has had no eval; these have: {', '.join(scored) or 'none'}"
         )
+
+
+def _history(client: Client, name: str | None) -> Registry | None:
+    """None unless that is the name of a profile, now or in the past."""
+    found = client.governance.agents(name) if _is_name(name) else None
+    return found if found and found.agents else None
+
+
+def _is_name(text: str | None) -> bool:
+    """The gateway refuses anything else as a profile, and does not say which there are."""
+    try:
+        TypeAdapter(Name).validate_python(text)
+    except ValidationError:
+        return False
+    return True
 
 
 def _by_digest(registry: Registry, start: str) -> list[Registered]:
