@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -39,6 +40,11 @@ def show_json(value: Any, indent: int | None = 2) -> None:
     from pydantic_core import to_jsonable_python
 
     print(json.dumps(to_jsonable_python(value), indent=indent), flush=True)
+
+
+def minute(moment: datetime) -> str:
+    """In this machine's time zone."""
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
 def fields(rows: Iterable[tuple[str, str]]) -> str:

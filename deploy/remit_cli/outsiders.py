@@ -7,11 +7,10 @@ import time
 from contextlib import suppress
 from urllib.parse import quote
 
-import nats.errors
 import psutil
-from nats.aio.client import Client
 
 from remit_bus.subjects import OUTSIDER_PREFIX
+from remit_cli.deployment.applying import visit
 from remit_cli.deployment.plan import Plan
 from remit_cli.stack import roster, servers
 from remit_cli.stack.errors import StackError
@@ -67,13 +66,8 @@ def _reload(wiring: Wiring, url: str, *, works: bool) -> None:
 
 
 async def _lets_in(url: str) -> bool:
-    async def keep_quiet(_: Exception) -> None:
-        """A refusal is an answer here."""
-
-    bus = Client()
     try:
-        await bus.connect(url, allow_reconnect=False, max_reconnect_attempts=1, error_cb=keep_quiet)
-    except (OSError, nats.errors.Error):
+        async with visit(url, None):
+            return True
+    except StackError:
         return False
-    await bus.close()
-    return True

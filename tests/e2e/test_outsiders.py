@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from copy import copy
+from functools import partial
 from pathlib import Path
 
 import nats.errors
@@ -126,6 +127,16 @@ def test_an_outside_login_can_do_nothing_more_and_ends_with_its_key(stack, bot):
     until(lambda: line.bus.is_closed)
     with pytest.raises(nats.errors.Error, match="Authorization Violation"):
         stack.portal.call(lambda: nats.connect(url, allow_reconnect=False))
+
+
+def test_removing_a_name_ends_the_login_of_each_spelling_of_it(stack, bot, tmp_path):
+    twin = tmp_path / "twin.pem"
+    twin.write_text(Key("twin").public_pem())
+    logins = bot.enrol("--bus"), stack.json("enroll", bot.name.upper(), "--key", twin, "--bus")
+    assert len(stack.json("unenroll", bot.name)) == 2
+    for login in logins:
+        with pytest.raises(nats.errors.Error, match="Authorization Violation"):
+            stack.portal.call(partial(nats.connect, login["nats_url"], allow_reconnect=False))
 
 
 def test_a_removed_key_says_nothing_new_and_its_records_still_verify(stack, shop, bot):

@@ -1,11 +1,13 @@
 """Arguments that several commands take."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from remit_config.errors import BadInput
+from remit_contracts.parties import SERVICES, Party
 from remit_contracts.values import parse_duration
 
 Id = Annotated[str, Parameter(name="ID", help="A contract's id, or the start of it.")]
@@ -22,3 +24,18 @@ def seconds_in(flag: str, text: str) -> int:
     if seconds > _LONGEST_SECONDS:
         raise BadInput(f"{flag}: {text} is over a year; shorten it")
     return seconds
+
+
+def service_named(name: str) -> Party:
+    if name not in SERVICES:
+        raise BadInput(f"there is no service `{name}`; use one of {', '.join(SERVICES)}")
+    return Party(name)
+
+
+def read_start(path: Path, most_bytes: int) -> bytes:
+    """Of a file or, for `-`, of standard input."""
+    try:
+        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+            return file.read(most_bytes)
+    except OSError as error:
+        raise BadInput(f"{path}: cannot be read: {error.strerror}") from None

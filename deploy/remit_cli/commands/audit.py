@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from remit import BadInput, Client, Refused
-from remit_cli.commands.arguments import Id
+from remit_cli.commands.arguments import Id, read_start
 from remit_cli.matching import Match, find_accepted
 from remit_cli.output import NEGATIVE, SUCCESS, AsJson, fields, report
 from remit_cli.views.standing import tests
@@ -65,11 +65,7 @@ def verify(
 
 
 def _read(path: Path) -> bytes:
-    try:
-        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-            document = file.read(MAX_RECORD_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"{path}: cannot be read: {error.strerror}") from None
+    document = read_start(path, MAX_RECORD_BYTES + 1)
     if len(document) > MAX_RECORD_BYTES:
         raise BadInput(f"{path}: is over {MAX_RECORD_BYTES // 2**20} MiB, so it is no record")
     return document.removeprefix(b"\xef\xbb\xbf")

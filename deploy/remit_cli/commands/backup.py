@@ -14,7 +14,7 @@ from cyclopts import Parameter
 from remit_cli.deployment import archive, backups
 from remit_cli.deployment.backups import Copied
 from remit_cli.deployment.site import site_of
-from remit_cli.output import NEGATIVE, SUCCESS, AsJson, note, report, warn
+from remit_cli.output import NEGATIVE, SUCCESS, AsJson, minute, note, report, warn
 from remit_config.errors import BadInput
 from remit_config.home import Home
 
@@ -88,7 +88,7 @@ def restore(
             report({"home": home.path}, f"{home.path} is ready to provision.", as_json=as_json)
             return
         done = asyncio.run(copy(given, Path(work)))
-    when = f"{done.made_at.astimezone():%Y-%m-%d %H:%M}"
+    when = minute(done.made_at)
     report(done, f"Restored the state of {when}, and {done.artifacts} artifacts.", as_json=as_json)
     note("Next: start the stack.")
 

@@ -1,6 +1,5 @@
 """Who is trusted: enrolling, rotating and removing keys."""
 
-import sys
 from collections.abc import Generator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -11,10 +10,10 @@ from cyclopts import Parameter
 
 from remit import BadInput, Client
 from remit_cli import outsiders
-from remit_cli.commands.arguments import seconds_in
+from remit_cli.commands.arguments import read_start, seconds_in
 from remit_cli.deployment.plan import Plan
 from remit_cli.keyring import Keyring, keyring
-from remit_cli.output import AsJson, note, report, table, warn
+from remit_cli.output import AsJson, minute, note, report, table, warn
 from remit_config.home import Home, read_key, read_trust, write_private
 from remit_contracts.parties import PEOPLE, SERVICES, Party
 from remit_record import Identity, Key
@@ -94,12 +93,14 @@ def unenroll(
         removed = [ring.remove(key) for key in found]
         for key in removed if forget else ():
             ring.forget(key)
-        if not any(key.removed_at is None for key in ring.keys if key.name == name):
-            outsiders.dismiss(home, name)
+        # Each spelling of the name has a login of its own.
+        enrolled = {key.name for key in ring.keys if key.removed_at is None}
+        for gone in {key.name for key in removed} - enrolled:
+            outsiders.dismiss(home, gone)
     past = "Nothing that it signed verifies now." if forget else "Its old records still verify."
     text = "\n".join(f"Removed {name}'s key {key.id[:12]}. {past}" for key in removed)
     report([_facts(key) for key in removed], text, as_json=as_json)
-    if not forget and Party.APPROVER in found[0].parties:
+    if not forget and any(Party.APPROVER in key.parties for key in found):
         note("What it approved goes on. To stop that: remit revoke ID, or remit revoke --all")
 
 
@@ -179,11 +180,9 @@ def _changing(home: Home) -> Generator[Keyring, None, None]:
 
 
 def _read_public(path: Path) -> bytes:
+    content = read_start(path, _MAX_KEY_BYTES)
     try:
-        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-            return public_key_in(file.read(_MAX_KEY_BYTES).decode("utf-8-sig"))
-    except OSError as error:
-        raise BadInput(f"{path}: cannot be read: {error.strerror}") from None
+        return public_key_in(content.decode("utf-8-sig"))
     except UnicodeError:
         raise BadInput(f"{path}: is not UTF-8 text; save the public key as PEM") from None
     except ValueError as error:
@@ -193,7 +192,7 @@ def _read_public(path: Path) -> bytes:
 def _standing(key: Identity) -> str:
     if key.removed_at is None:
         return "enrolled"
-    when = f"{key.removed_at.astimezone():%Y-%m-%d %H:%M}"
+    when = minute(key.removed_at)
     return f"good until {when}" if key.is_current(datetime.now(UTC)) else f"removed since {when}"
 
 

@@ -10,15 +10,15 @@ from cyclopts import Parameter
 import remit_workflow
 from remit_bus import Settings
 from remit_cli import serving
+from remit_cli.commands.arguments import service_named
 from remit_cli.output import NEGATIVE, SUCCESS, AsJson, note, report, table, warn
 from remit_cli.stack import control, roster
 from remit_cli.stack.supervisor import supervise
 from remit_cli.stack.wiring import Wiring
 from remit_cli.stack.workflow import GivenWorkflow, remembered
 from remit_config.config import Config
-from remit_config.errors import BadInput
 from remit_config.home import Home
-from remit_contracts.parties import SERVICES, Party
+from remit_contracts.parties import SERVICES
 
 
 def up(
@@ -69,9 +69,7 @@ def services(*, as_json: AsJson = False) -> int:
 
 
 def serve(service: Annotated[str, Parameter(help=", ".join(SERVICES))], /) -> None:
-    if service not in SERVICES:
-        raise BadInput(f"there is no service `{service}`; use one of {', '.join(SERVICES)}")
-    party, home = Party(service), Home.current()
+    party, home = service_named(service), Home.current()
     # Beside a local stack, this is one more replica.
     beside = home.stack_runs() and (
         Wiring.read(home).settings(party).environment() | {"REMIT_MONITOR_PORT": "0"}

@@ -7,9 +7,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from remit import BadInput, Client
-from remit_cli.output import NEGATIVE, SUCCESS, AsJson, fields, report, table
+from remit_cli.commands.arguments import service_named
+from remit_cli.output import NEGATIVE, SUCCESS, AsJson, fields, minute, report, table
 from remit_contracts.operations import ParkedMessage
-from remit_contracts.parties import SERVICES
 from remit_contracts.status import Parked, ServiceHealth
 
 
@@ -24,9 +24,8 @@ def health(*, as_json: AsJson = False) -> int:
 def _health(service: ServiceHealth) -> tuple[str, ...]:
     if (checkup := service.checkup) is None:
         return service.name, service.condition, "", "", "", ""
-    since = f"{checkup.started_at.astimezone():%Y-%m-%d %H:%M}"
     counts = str(checkup.parked), str(checkup.unsent)
-    return service.name, service.condition, checkup.version, since, *counts
+    return service.name, service.condition, checkup.version, minute(checkup.started_at), *counts
 
 
 def parked(
@@ -41,14 +40,11 @@ def parked(
     prefix = digest.strip().lower()
     if not re.fullmatch("[0-9a-f]{0,64}", prefix):
         raise BadInput(f"`{digest}` is not a digest; `remit parked` lists them")
-    if service is not None and service not in SERVICES:
-        raise BadInput(f"there is no service `{service}`; use one of {', '.join(SERVICES)}")
+    only = None if service is None else service_named(service)
     if retry and drop:
         raise BadInput("give --retry or --drop, not both")
     with Client.default() as client:
-        names = (
-            [service] if service else [s.name for s in client.operations.services() if s.running]
-        )
+        names = [only] if only else [s.name for s in client.operations.services() if s.running]
         lists = [client.operations.parked(name, prefix) for name in names]
         if prefix and not any(found.total for found in lists):
             raise BadInput(f"no message {prefix} is parked; `remit parked` lists those that are")
@@ -86,7 +82,7 @@ def _every(client: Client, found: Parked, prefix: str) -> Iterator[ParkedMessage
 
 def _listing(lists: list[Parked]) -> str:
     rows = [
-        (m.digest[:12], found.service, _when(m), _flat(m.subject), _flat(m.reason))
+        (m.digest[:12], found.service, minute(m.parked_at), _flat(m.subject), _flat(m.reason))
         for found in lists
         for m in found.messages
     ]
@@ -105,7 +101,7 @@ def _whole(lists: list[Parked]) -> str:
         fields(
             [
                 ("Digest", m.digest),
-                ("Parked", f"by {found.service}, {_when(m)}"),
+                ("Parked", f"by {found.service}, {minute(m.parked_at)}"),
                 ("Subject", m.subject),
                 ("Reason", m.reason),
                 ("Starts with", m.excerpt),
@@ -114,10 +110,6 @@ def _whole(lists: list[Parked]) -> str:
         for found in lists
         for m in found.messages
     )
-
-
-def _when(message: ParkedMessage) -> str:
-    return f"{message.parked_at.astimezone():%Y-%m-%d %H:%M}"
 
 
 def _flat(text: str) -> str:

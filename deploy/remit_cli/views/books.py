@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from remit_cli.output import fields, table
+from remit_cli.output import fields, minute, table
 from remit_contracts.books import Holds, OpenHold, SpendLine, SpendReport
 from remit_contracts.gist import money
 from remit_contracts.status import Status
@@ -47,8 +47,7 @@ def _hold(hold: OpenHold) -> Sequence[str]:
     held = f"{money(hold.usd)}, {hold.tokens:,} tokens"
     if hold.observed:
         held = "unknown, on a subscription: give --tokens"
-    since = f"{hold.since.astimezone():%Y-%m-%d %H:%M}"
-    return hold.contract, hold.call[:12], since, hold.role, hold.model, held
+    return hold.contract, hold.call[:12], minute(hold.since), hold.role, hold.model, held
 
 
 def spend(found: SpendReport) -> str:

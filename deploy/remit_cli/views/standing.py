@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from remit_cli.output import fields, table
+from remit_cli.output import fields, minute, table
 from remit_contracts.contract import ONLY_TASK, contract_id
 from remit_contracts.evidence import Names, Validation
 from remit_contracts.gist import money, spent
@@ -74,10 +74,7 @@ def _recommended(status: Status) -> Iterator[tuple[str, str]]:
 def listing(statuses: Sequence[Status]) -> str:
     if not statuses:
         return "No contracts. Start one with: remit run FILE"
-    lines = [
-        (s.id, state(s), spent(s.spend), f"{s.proposed_at.astimezone():%Y-%m-%d %H:%M}", s.title)
-        for s in statuses
-    ]
+    lines = [(s.id, state(s), spent(s.spend), minute(s.proposed_at), s.title) for s in statuses]
     return table(("ID", "STATE", "SPEND", "PROPOSED", "TITLE"), lines)
 
 
