@@ -30,6 +30,7 @@ from remit_cli.stack.wiring import Wiring
 from remit_config.config import Config
 from remit_config.home import Home, write_private
 from remit_contracts.parties import SERVICES, Party
+from support.serving import serving
 from support.waiting import eventually
 
 # What a change needs if it is right, or only fails its test.
@@ -148,7 +149,7 @@ class Rig:
 
     async def _make_the_world(self, gitea):
         enter = self._stack.enter_async_context
-        url = await enter(witnesses.serving(self.provider.answer))
+        url = await enter(serving(self.provider.answer))
         self.places["plain"] = witnesses.Remote(self.folder / "shop")
         self._secrets = {"KEY": "made-up-key-0123456789"}
         if gitea:

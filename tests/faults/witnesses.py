@@ -10,8 +10,8 @@ from contextlib import asynccontextmanager
 import aiohttp
 from aiohttp import web
 
-from faults.links import HOST
 from support.project import Project
+from support.serving import serving
 
 FILES = {"src/price": "1\n", "src/stamp": "none\n", "tests/check.sh": "grep -x 2 src/price\n"}
 INPUT_TOKENS = 10
@@ -44,19 +44,6 @@ pm) echo '{"name": "Tip", "what": "A tip.", "target_module": "src/tip", "accepta
     "test_path": "tests/", "entry_point": "src/price", "entry_check": "true", "try_it": "Tip."}';;
 esac > "$REMIT_OUTPUT"
 """
-
-
-@asynccontextmanager
-async def serving(handler):
-    app = web.Application(client_max_size=2**26)
-    app.router.add_route("*", "/{path:.*}", handler)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, HOST, 0).start()
-        yield f"http://{HOST}:{runner.addresses[0][1]}"
-    finally:
-        await runner.cleanup()
 
 
 class Provider:

@@ -13,8 +13,8 @@ from remit_intake import revisions, store
 from remit_intake.rules import Held, Policy
 from remit_trackers import Connection, connect
 from support.servers import real_servers
+from support.serving import serving
 from support.trackers.github import GitHubDesk
-from support.trackers.network import serving
 from support.world import contract
 
 POLICY = Policy(frozenset({"open"}), frozenset({"closed"}), frozenset({"agent"}), 1, {})

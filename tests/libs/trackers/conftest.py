@@ -3,10 +3,11 @@ from contextlib import AsyncExitStack
 import pytest
 
 from remit_trackers import Connection, connect
+from support.serving import serving
 from support.trackers.gitea import GiteaDesk
 from support.trackers.github import GitHubDesk
 from support.trackers.linear import LinearDesk
-from support.trackers.network import Wire, serving
+from support.trackers.network import Wire
 
 
 @pytest.fixture(scope="session")

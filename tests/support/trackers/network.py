@@ -1,26 +1,14 @@
-"""Loopback servers, and a proxy that misbehaves on request."""
+"""A proxy that misbehaves on request."""
 
 from contextlib import asynccontextmanager
 
 import aiohttp
 from aiohttp import web
 
+from support.serving import serving
+
 _PASSED_ON = ("Authorization", "Content-Type", "If-None-Match", "X-GitHub-Api-Version", "Accept")
 _OWN = ("content-length", "transfer-encoding", "content-encoding", "connection")
-
-
-@asynccontextmanager
-async def serving(handler):
-    """Gives the server's URL."""
-    app = web.Application(client_max_size=2**24)
-    app.router.add_route("*", "/{path:.*}", handler)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
-    finally:
-        await runner.cleanup()
 
 
 class Wire:
