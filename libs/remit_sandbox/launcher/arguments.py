@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from .plan import Plan
+from .plan import USER, Plan
 
-_USER = 1000
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"),
     # Named one by one, because the rest of /etc describes the host and may hold its secrets.
@@ -16,10 +15,8 @@ _NETWORK = (
     *("/etc/resolv.conf", "/etc/hosts", "/etc/gai.conf", "/etc/ssl/cert.pem"),
     *("/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust", "/etc/ca-certificates"),
 )
-# The kernel's limits sit a little above the bounds, so that the watchdog sees a bound crossed and
-# can name it. Otherwise the command would merely fail.
+# The kernel's limit sits a little above the bound, so that the watchdog sees it crossed.
 _SPARE_PROCESSES = 16
-_SPARE_BYTES = 2**20
 
 # The sandbox's first process. It pauses on a socket before the command, which proves that the
 # sandbox was made, and after it, so that the watchdog can measure what the command left behind.
@@ -36,8 +33,8 @@ exit $code
 def etc_files(plan: Plan) -> dict[str, str]:
     """Enough of /etc for a user name and `localhost` to resolve."""
     return {
-        "/etc/passwd": f"agent:x:{_USER}:{_USER}::{plan.home}:/bin/bash\n",
-        "/etc/group": f"agent:x:{_USER}:\n",
+        "/etc/passwd": f"agent:x:{USER}:{USER}::{plan.home}:/bin/bash\n",
+        "/etc/group": f"agent:x:{USER}:\n",
         "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
         "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
     }
@@ -47,9 +44,9 @@ def command_line(
     plan: Plan, roots: Mapping[str, str], files: Mapping[str, int], gate: int
 ) -> list[str]:
     """`roots` says where bwrap finds each bind's root; `files` and `gate` are descriptors."""
-    most_bytes = plan.disk_bytes + _SPARE_BYTES
+    most_bytes = plan.kernel_disk_bytes
     line = [plan.program, "--unshare-all", "--unshare-user", "--disable-userns", "--as-pid-1"]
-    line += ["--uid", str(_USER), "--gid", str(_USER), "--cap-drop", "ALL"]
+    line += ["--uid", str(USER), "--gid", str(USER), "--cap-drop", "ALL"]
     line += ["--die-with-parent", "--new-session", "--hostname", "sandbox"]
     line += ["--proc", "/proc", "--dev", "/dev"]
     for path in _SYSTEM:

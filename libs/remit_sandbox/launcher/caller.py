@@ -11,10 +11,16 @@ from threading import Event, Thread
 
 from .plan import Plan
 
-KILLED = 128 + signal.SIGKILL
+_KILLED = 128 + signal.SIGKILL
 
 # A report and the output.
 Answer = tuple[dict[str, object], bytes]
+
+
+def ended(exit_code: int | None, seconds: float, limit: str | None, output: bytes) -> Answer:
+    """A command with no exit code, or that crossed a limit, counts as killed."""
+    exit_code = _KILLED if limit or exit_code is None else exit_code
+    return {"exit_code": exit_code, "seconds": seconds, "limit": limit}, output
 
 
 class Caller:

@@ -18,16 +18,27 @@ from select import select
 import psutil
 
 from .arguments import command_line, etc_files, explain_refusal
-from .caller import KILLED, Answer, Caller, serve
+from .caller import Answer, Caller, ended, serve
 from .files import hand_over, reopen
 from .namespaces import listen_inside, stage
 from .plan import Plan
 from .region import writable_region
 from .streams import Stdio, dial, forward, in_background
 from .watchdog import Watchdog
+from .watching import watch
 
 _NOBODY = 65534
-_LOOK_SECONDS = 0.05
+
+
+class _SocketGate:
+    def __init__(self, end: socket.socket) -> None:
+        self._end = end
+
+    def wait(self, seconds: float) -> bytes | None:
+        return self._end.recv(1) if select([self._end], [], [], seconds)[0] else None
+
+    def release(self) -> None:
+        self._end.send(b"\n")
 
 
 def main(address: str) -> None:
@@ -68,7 +79,12 @@ def _run(plan: Plan, caller: Caller) -> Answer:
         in_background(watchdog.watch_disk)
         stdio.start()
         started = time.monotonic()
-        limit = _watch(plan, watchdog, stdio, gate, caller)
+        limit = watch(
+            _SocketGate(gate),
+            lambda: "output" if stdio.overflowed else watchdog.crossed(),
+            caller.gone,
+            plan.seconds,
+        )
         seconds = time.monotonic() - started
     finally:
         # The kernel kills the rest of a namespace before its first process can be waited for.
@@ -82,8 +98,7 @@ def _run(plan: Plan, caller: Caller) -> Answer:
         limit = "output"
     if limit is None and watchdog.left_too_much():
         limit = "disk"
-    exit_code = KILLED if limit else bwrap.returncode
-    return {"exit_code": exit_code, "seconds": seconds, "limit": limit}, bytes(stdio.transcript)
+    return ended(bwrap.returncode, seconds, limit, bytes(stdio.transcript))
 
 
 def _spawn(plan: Plan, stdio: Stdio, gate: int) -> subprocess.Popen[bytes]:
@@ -118,23 +133,3 @@ def _in_memory(text: str) -> int:
     descriptor = os.memfd_create("etc")
     os.pwrite(descriptor, text.encode(), 0)
     return descriptor
-
-
-def _watch(
-    plan: Plan, watchdog: Watchdog, stdio: Stdio, gate: socket.socket, caller: Caller
-) -> str | None:
-    """Let the command run until it ends, the caller hangs up, or it crosses the limit returned."""
-    deadline = time.monotonic() + plan.seconds
-    gate.send(b"\n")
-    while True:
-        ready, _, _ = select([gate], [], [], _LOOK_SECONDS)
-        if gate in ready and not gate.recv(1):
-            return None
-        if limit := "output" if stdio.overflowed else watchdog.crossed():
-            return limit
-        if gate in ready:
-            gate.send(b"\n")
-        elif caller.gone.is_set():
-            return None
-        if time.monotonic() > deadline:
-            return "time"

@@ -4,6 +4,8 @@ import json
 from typing import NamedTuple
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+USER = 1000  # and its group
+_SPARE_BYTES = 2**20
 
 
 class Bind(NamedTuple):
@@ -41,6 +43,14 @@ class Plan(NamedTuple):
     def memory_folders(self) -> tuple[str, ...]:
         """Writable folders that vanish with the sandbox."""
         return ("/tmp", "/dev/shm", self.home)
+
+    @property
+    def kernel_disk_bytes(self) -> int:
+        """A little above the bound, so that it is seen crossed and can be named.
+
+        Otherwise the command would merely fail.
+        """
+        return self.disk_bytes + _SPARE_BYTES
 
     def environment(self, usual_path: str) -> dict[str, str]:
         return {**self.env, "PATH": ":".join((*self.path, self.env.get("PATH", usual_path)))}

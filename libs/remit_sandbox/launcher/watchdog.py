@@ -1,17 +1,13 @@
 """Measure a sandbox against its bounds, from outside."""
 
 import os
-import time
 
 import psutil
 
 from .files import disk_usage
 from .plan import Plan
 from .region import Region
-
-_DISK_REST_SECONDS = 0.2
-# Rest this many times as long as a measurement took, so that a huge tree costs little of a core.
-_DISK_REST_FACTOR = 10
+from .watching import bytes_used, disk_rounds
 
 
 class Watchdog:
@@ -34,37 +30,32 @@ class Watchdog:
 
     def crossed(self) -> str | None:
         """The name of a bound that the sandbox is over, if any."""
-        processes = list(psutil.process_iter(["num_threads", "memory_info"]))
-        tasks = sum(process.info["num_threads"] or 1 for process in processes if process.pid != 1)
+        try:
+            processes = list(psutil.process_iter(["num_threads", "memory_info"]))
+        except IndexError:  # psutil's answer to an empty /proc: the sandbox has just ended
+            return None
+        # Less the shell that holds the command.
+        tasks = sum(process.info["num_threads"] or 1 for process in processes) - 1
         if tasks > self._plan.processes:
             return "processes"
         if self._over_disk(self._bytes_added):
             return "disk"
-        spare_bytes = self._plan.memory_bytes - self._bytes_in_memory_folders()
+        spare_bytes = self._plan.memory_bytes - bytes_used(self._memory_folders)
         # Resident sizes are cheap to read, but count a shared page once for each of its users.
         if sum(map(_resident, processes)) > spare_bytes and _shares(processes) > spare_bytes:
             return "memory"
         return None
 
     def watch_disk(self) -> None:
-        """Keep measuring the disk, which is too slow to do at every look."""
-        took = 0.0
-        while True:
-            time.sleep(max(_DISK_REST_SECONDS, took * _DISK_REST_FACTOR))
-            started = time.monotonic()
+        for _ in disk_rounds():
             self._bytes_added = disk_usage(self._writable) - self._bytes_before
-            took = time.monotonic() - started
 
     def left_too_much(self) -> bool:
         """Whether the sandbox is over its disk bound, measured afresh."""
         return self._over_disk(disk_usage(self._writable) - self._bytes_before)
 
     def _over_disk(self, bytes_added: int) -> bool:
-        return bytes_added + self._bytes_in_memory_folders() > self._plan.disk_bytes
-
-    def _bytes_in_memory_folders(self) -> int:
-        usages = map(os.fstatvfs, self._memory_folders)
-        return sum((usage.f_blocks - usage.f_bfree) * usage.f_frsize for usage in usages)
+        return bytes_added + bytes_used(self._memory_folders) > self._plan.disk_bytes
 
 
 def _resident(process: psutil.Process) -> int:

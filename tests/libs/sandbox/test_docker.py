@@ -29,6 +29,7 @@ from remit_sandbox import (
 )
 from remit_sandbox.launcher.engine import labels
 from remit_sandbox.launcher.engine.client import require_fit
+from remit_sandbox.launcher.keeper.orders import GATE
 from support.images import image
 
 
@@ -108,6 +109,20 @@ async def test_the_engine_clears_up_without_the_launcher(driver, engine, workspa
         await launcher.communicate()
         with pytest.raises(SandboxUnavailable):
             await attachment.stop()
+
+
+async def test_a_command_that_keeps_pausing_at_the_gate_is_still_stopped(
+    driver, workspace, sleepers
+):
+    script = f"while echo; do :; done >{GATE}/paused & {sleepers.script}"
+    room = Room(workspace, reading(), Bounds(seconds=60))
+    async with driver.attach(room, ["bash", "-c", script]) as attachment:
+        launcher = await asyncio.create_subprocess_exec(*attachment.argv, stdin=PIPE)
+        await sleepers.until(2)
+        outcome = await attachment.stop()
+    await launcher.communicate()
+    assert (outcome.limit, outcome.exit_code, outcome.output) == (None, 137, b"")
+    assert sleepers.alive() == []
 
 
 async def test_no_container_outlives_a_killed_caller(engine, start_caller, sleepers):

@@ -8,15 +8,11 @@ import docker
 from docker.types import Mount, Ulimit
 
 from ..keeper.gate import HOLDER, HOLDER_PROCESSES
-from ..keeper.orders import USER
-from ..plan import SYSTEM_PATH, Plan
+from ..plan import SYSTEM_PATH, USER, Plan
 from ..streams import in_background
 from .keeper import CONFINED
 from .layout import Layout
 
-# The kernel's limits sit a little above the disk bound, so that the keeper sees it crossed and can
-# name it. Otherwise the command would merely fail.
-_SPARE_BYTES = 2**20
 _LEAST_CPUS = 0.01
 
 
@@ -41,7 +37,7 @@ def create(
         )
         for target, volume in layout.volumes.items()
     ]
-    most_bytes = plan.disk_bytes + _SPARE_BYTES
+    most_bytes = plan.kernel_disk_bytes
     host_config = api.create_host_config(
         **CONFINED,
         mem_limit=plan.memory_bytes,

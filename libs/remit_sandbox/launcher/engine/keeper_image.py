@@ -39,7 +39,7 @@ print(json.dumps({n: f for n, m in sys.modules.items() if (f := getattr(m, "__fi
 def keeper_image(api: docker.APIClient) -> str:
     """The image's name. It is made if the engine does not have it."""
     digest = hashlib.sha256(sys.version.encode())
-    for file in (*sorted(_LAUNCHER.glob("keeper/*.py")), _LAUNCHER / "streams.py", Path(__file__)):
+    for file in sorted(_LAUNCHER.rglob("*.py")):
         digest.update(file.read_bytes())
     repository, tag = "remit-keeper", digest.hexdigest()[:32]
     with suppress(NotFound):

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from docker.types import Mount
 
-from ..caller import KILLED, Answer, Caller, serve
+from ..caller import Answer, Caller, ended, serve
 from ..keeper.entries import Entry
 from ..keeper.link import STDERR, STDIN, STDOUT, STOP, Link
 from ..keeper.orders import GATE, Report, Watch, hear
@@ -51,7 +51,7 @@ def _answer(plan: Plan, caller: Caller) -> Answer:
         with ExitStack() as stack:
             return _run(plan, caller, stack)
     except _CallerGone:
-        return {"exit_code": KILLED, "seconds": 0, "limit": None}, b""
+        return ended(None, 0, None, b"")
     except (*FAILURES, subprocess.CalledProcessError) as error:
         return {"unavailable": f"the Docker sandbox failed: {explain(error)}"}, b""
 
@@ -140,7 +140,4 @@ def _conclude(report: Report, stdio: Stdio, fate: Fate) -> Answer:
     # The keeper cannot read the cgroup once the kernel has killed the last process in it.
     limit = report.limit or ("memory" if fate.out_of_memory else None)
     limit = limit or ("output" if stdio.overflowed else None)
-    exit_code = KILLED if limit else fate.exit_code
-    return {"exit_code": exit_code, "seconds": report.seconds, "limit": limit}, bytes(
-        stdio.transcript
-    )
+    return ended(fate.exit_code, report.seconds, limit, bytes(stdio.transcript))

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from ..keeper.entries import Entry, below, describe
-from ..keeper.orders import USER, Layers
+from ..keeper.orders import Layers
+from ..plan import USER
 
 _SHARED_FOLDER = stat.S_IFDIR | stat.S_ISVTX | 0o775
 

@@ -31,7 +31,7 @@ trap : HUP INT TERM
 HOLDER_PROCESSES = 2
 
 
-class Gate:
+class PipeGate:
     def __init__(self) -> None:
         self._go = _named_pipe("go", 0o644, os.O_RDWR)
         self._paused, self.stdout, self.stderr = (

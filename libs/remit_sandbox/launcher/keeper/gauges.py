@@ -4,8 +4,8 @@ The kernel enforces memory and processes. Its counts of refusals tell which one 
 """
 
 import os
-import time
 
+from ..watching import bytes_used, disk_rounds
 from .entries import weight
 from .orders import Watch
 from .survey import Survey, survey, total_weight, walk
@@ -16,9 +16,6 @@ _REFUSALS = {
     "memory": (b"oom_kill", ("memory.events", "memory/memory.oom_control")),
 }
 _MEMORY_FOLDERS = ("/tmp", "/dev/shm")
-_DISK_REST_SECONDS = 0.2
-# Rest this many times as long as a measurement took, so that a huge tree costs little of a core.
-_DISK_REST_FACTOR = 10
 
 
 class Gauges:
@@ -41,13 +38,10 @@ class Gauges:
         return "disk" if self._over_disk or self._spare_bytes() < self._bytes_before else None
 
     def watch_disk(self) -> None:
-        """Keep measuring the disk, which is too slow to do at every look."""
-        took = 0.0
-        while not self._over_disk:
-            time.sleep(max(_DISK_REST_SECONDS, took * _DISK_REST_FACTOR))
-            started = time.monotonic()
-            self._over_disk = not self._fits()
-            took = time.monotonic() - started
+        for _ in disk_rounds():
+            if not self._fits():
+                self._over_disk = True
+                return
 
     def survey_what_fits(self) -> dict[str, Survey] | None:
         """What the empty sandbox has left, unless that is over the disk bound."""
@@ -68,9 +62,7 @@ class Gauges:
 
     def _spare_bytes(self) -> int:
         """The most that the volumes may hold now."""
-        usages = map(os.fstatvfs, self._memory_folders)
-        in_memory = sum((usage.f_blocks - usage.f_bfree) * usage.f_frsize for usage in usages)
-        return self._bytes_before + self._watch.disk_bytes - in_memory
+        return self._bytes_before + self._watch.disk_bytes - bytes_used(self._memory_folders)
 
     def _count(self, limit: str) -> int:
         try:

@@ -8,19 +8,17 @@ import sys
 import time
 from contextlib import suppress
 from select import select
-from threading import Event
 from typing import IO, Any
 
 from ..streams import forward, in_background, pour_in, pour_out
+from ..watching import LOOK_SECONDS, watch
 from .entries import send
-from .gate import Gate
+from .gate import PipeGate
 from .gauges import Gauges
 from .link import CONTROL, STDERR, STDIN, STDOUT, STOP, Link
 from .orders import READY, Report, Stock, Watch, hear, say
 from .stock import take_stock
 from .survey import changes, survey
-
-_LOOK_SECONDS = 0.05
 
 
 class _Input(io.RawIOBase):
@@ -67,52 +65,38 @@ def _serve(link: Link) -> None:
         os._exit(1)
 
 
-def _run(link: Link, watch: Watch, sink: IO[bytes]) -> None:
+def _run(link: Link, order: Watch, sink: IO[bytes]) -> None:
     stop = link.standing[STOP].abandoned
-    gate = Gate()
-    if watch.relay_port is not None:
-        listener = socket.create_server(("127.0.0.1", watch.relay_port))
+    gate = PipeGate()
+    if order.relay_port is not None:
+        listener = socket.create_server(("127.0.0.1", order.relay_port))
         in_background(forward, listener, link.open)
     say(sink, READY)
     sink.flush()
     # While the engine starts the sandbox. Its command waits at the gate.
-    before = {root: survey(root, layers) for root, layers in watch.writable.items()}
+    before = {root: survey(root, layers) for root, layers in order.writable.items()}
 
-    while (pid := gate.wait(_LOOK_SECONDS)) is None and not stop.is_set():
+    while (pid := gate.wait(LOOK_SECONDS)) is None and not stop.is_set():
         pass
     if not pid:
         say(sink, Report(started=False, seconds=0, limit=None))
         return
-    gauges = Gauges(watch, int(pid), before)
+    gauges = Gauges(order, int(pid), before)
     in_background(gauges.watch_disk)
     in_background(pour_in, link.standing[STDIN], gate.open_stdin(int(pid)))
     in_background(pour_out, gate.stdout, link.standing[STDOUT])
     in_background(pour_out, gate.stderr, link.standing[STDERR])
 
     started = time.monotonic()
-    limit = _watch(gate, gauges, stop, started + watch.seconds)
+    # Once more at the end, since a limit may be what ended the shell.
+    limit = watch(gate, gauges.crossed, stop, order.seconds) or gauges.crossed()
     seconds = time.monotonic() - started
     _kill_the_rest()
 
     after = gauges.survey_what_fits()
     say(sink, Report(True, seconds, limit or ("disk" if after is None else None)))
-    for root in watch.returned:
+    for root in order.returned:
         send(sink, root, () if after is None else changes(root, before[root], after[root]))
-
-
-def _watch(gate: Gate, gauges: Gauges, stop: Event, deadline: float) -> str | None:
-    """Let the command run until it ends, is ordered to stop, or crosses the limit returned."""
-    gate.release()
-    while True:
-        paused = gate.wait(_LOOK_SECONDS)
-        if limit := gauges.crossed():
-            return limit
-        if paused:
-            gate.release()
-        elif paused is not None or stop.is_set():
-            return None
-        if time.monotonic() > deadline:
-            return "time"
 
 
 def _kill_the_rest() -> None:

@@ -9,7 +9,6 @@ import json
 from collections.abc import Sequence
 from typing import IO, Any, NamedTuple
 
-USER = 1000
 VOLUMES = "/.remit"
 GATE = f"{VOLUMES}/gate"
 READY = "ready"

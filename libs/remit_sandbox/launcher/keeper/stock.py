@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import IO
 
+from ..plan import USER
 from .entries import arriving, unpack
-from .orders import USER, Stock
+from .orders import Stock
 
 
 def take_stock(stock: Stock, source: IO[bytes]) -> None:
