@@ -128,6 +128,14 @@ def test_reasoning_that_a_chat_server_counts_only_in_the_total_is_output():
     assert metered(CHAT, stream(CHAT, REPORTS[CHAT] | {"completion_tokens": 6})) == expected(CHAT)
 
 
+def test_a_chat_gateways_bill_counts_once_the_answer_has_ended():
+    ending = {"choices": [{"delta": {}, "finish_reason": "stop"}]}
+    bill = {"choices": [{"delta": {}}], "usage": REPORTS[CHAT]}
+    ending, bill = (f"data: {json.dumps(event)}\n\n".encode() for event in (ending, bill))
+    assert metered(CHAT, ending, bill) == expected(CHAT)
+    assert metered(CHAT, bill, ending) is None
+
+
 def test_ollama_omits_a_count_of_zero():
     assert metered(OLLAMA, stream(OLLAMA, {"prompt_eval_count": 9})) == Usage(input=9, output=0)
 

@@ -23,9 +23,16 @@ _OPENAI_HOSTS = (".openai.com", ".azure.com")
 
 
 class _Meter(Meter):
+    # The chunk that ends the answer need not mention usage.
+    marker = b"{"
+    _answered = False
+
     def _bill(self, event: Json) -> Usage | None:
+        choices = event.get("choices") or ()
+        self._answered |= any(choice.get("finish_reason") for choice in choices)
         # Some servers put a running count in every chunk, which is no bill if the stream is cut.
-        if self.streamed and not all(c.get("finish_reason") for c in event.get("choices") or ()):
+        # Gateways such as LiteLLM put the bill in a later chunk, beside a choice that says nothing.
+        if self.streamed and choices and not self._answered:
             return None
         reported = event["usage"]
         details = reported.get("prompt_tokens_details") or {}
