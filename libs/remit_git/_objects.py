@@ -108,7 +108,8 @@ async def read_file(
 
 
 async def _list_tree(git: Git, commit: str, option: str, *paths: str) -> list[str]:
-    result = await git.attempt("ls-tree", "-z", option, f"{full_id(commit)}^{{commit}}", *paths)
+    tree = f"{full_id(commit)}^{{commit}}"
+    result = await git.attempt("ls-tree", "-z", option, tree, "--", *paths)
     if result.code != 0:
         await read_commit(git, commit)  # Raises the more telling error if the commit is missing.
         raise GitError(f"git ls-tree failed: {result.cause}")

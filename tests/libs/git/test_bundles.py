@@ -99,6 +99,12 @@ async def test_read_file_gives_only_regular_files_within_the_limit(project):
         await read("src/a", limit=2)
 
 
+async def test_read_file_takes_no_path_for_an_option(project):
+    work = await project.start({"+first": b"1", "-t": b"2"})
+    found = [await work.repository.read_file(work.base, path, 99) for path in ("-t", "-r")]
+    assert found == [b"2", None]
+
+
 async def test_read_file_follows_links_when_asked_and_only_within_the_commit(project):
     links = {"near": "src/far", "src/far": "../a", "loop": "loop", "up": "../a", "root": "/a"}
     work = await project.start({"a": b"1"} | {path: Link(to) for path, to in links.items()})
