@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
-from xml.etree.ElementTree import Element, ParseError, parse
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser, parse
 
 from remit_contracts.values import clip
 
 MAX_REPORT_BYTES = 128 * 2**20
+MAX_REPORT_ELEMENTS = 2_000_000
 
 Status = Literal["passed", "failed", "skipped", "unloaded"]
 
@@ -23,6 +24,21 @@ class Case(NamedTuple):
     message: str = ""
 
 
+class _BoundedTree(TreeBuilder):
+    """A report is read outside the sandbox, so its size must bound the memory that it takes."""
+
+    _elements = 0
+
+    def doctype(self, *_: object) -> None:
+        raise ValueError("entities could make a report a hundred times its size")
+
+    def start(self, tag: str, attrs: dict[str, str], /) -> Element:
+        self._elements += 1
+        if self._elements > MAX_REPORT_ELEMENTS:
+            raise ValueError("too many elements")
+        return super().start(tag, attrs)
+
+
 def read_cases(reports: Iterable[Path]) -> dict[str, Case]:
     """By name. A report that cannot be read has no tests, so the base's then count as missing."""
     cases, seen = {}, Counter[str]()
@@ -30,7 +46,7 @@ def read_cases(reports: Iterable[Path]) -> dict[str, Case]:
         if report.is_symlink() or not report.is_file() or report.stat().st_size > MAX_REPORT_BYTES:
             continue
         try:
-            root = parse(report).getroot()
+            root = parse(report, XMLParser(target=_BoundedTree())).getroot()
         except (ParseError, LookupError, ValueError, OSError):
             continue
         for name, case in _cases(root):

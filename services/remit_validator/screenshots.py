@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from remit_contracts.evidence import MOST_SCREENSHOT_BYTES, MOST_SCREENSHOTS, MediaType
 
+_ENDINGS = {".png", ".jpg", ".jpeg"}
 _SIGNATURES: dict[bytes, MediaType] = {
     b"\x89PNG\r\n\x1a\n": "image/png",
     b"\xff\xd8\xff": "image/jpeg",
@@ -38,12 +39,12 @@ def find(root: Path, places: Iterable[str], since: float, known: Container[bytes
 
 def _pictures(root: Path, places: Iterable[str], since: float) -> Iterator[Picture]:
     for file in (file for place in places for file in _files(root / place)):
-        if file.suffix.lower() not in {".png", ".jpg", ".jpeg"} or file.is_symlink():
+        if file.suffix.lower() not in _ENDINGS or file.is_symlink() or not file.is_file():
             continue
         facts = file.stat()
         # Whole seconds, since that is what survives a copy out of a container.
         fresh = int(facts.st_mtime) >= int(since)
-        if fresh and file.is_file() and facts.st_size <= MOST_SCREENSHOT_BYTES:
+        if fresh and facts.st_size <= MOST_SCREENSHOT_BYTES:
             content = file.read_bytes() if os.access(file, os.R_OK) else b""
             for signature, media_type in _SIGNATURES.items():
                 if content.startswith(signature):

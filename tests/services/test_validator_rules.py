@@ -6,7 +6,7 @@ from remit_contracts.contract import Environment
 from remit_contracts.evidence import Check
 from remit_contracts.paths import is_test
 from remit_git._model import FILE, Entry
-from remit_validator import rules
+from remit_validator import junit, rules, screenshots
 from remit_validator.junit import read_cases
 from remit_validator.preparation import inputs_of
 from remit_validator.rules import Run, Trial
@@ -92,3 +92,23 @@ def test_what_setup_depends_on(command, inputs):
 def test_a_file_named_only_tests_is_tests():
     paths = ("shop/tests.py", "test.js", "src/contest.py", "src/latest.js")
     assert list(filter(is_test, paths)) == ["shop/tests.py", "test.js"]
+
+
+@pytest.mark.parametrize(
+    ("report", "names"),
+    [
+        (f"<testsuites>{A}{B}</testsuites>", ["t.a::one", "t.b.Case::two"]),
+        (f"<testsuites>{A}{B}<more/></testsuites>", []),
+        (f'<!DOCTYPE t [<!ENTITY e "more">]><testsuites>{A}&e;</testsuites>', []),
+    ],
+)
+def test_a_report_that_could_outgrow_its_size_has_no_tests(tmp_path, monkeypatch, report, names):
+    monkeypatch.setattr(junit, "MAX_REPORT_ELEMENTS", 3)
+    (tmp_path / "report.xml").write_text(report)
+    assert list(read_cases([tmp_path / "report.xml"])) == names
+
+
+def test_a_picture_that_a_failed_build_removed_is_passed_over(tmp_path):
+    (tmp_path / "kept.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    found = screenshots.find(tmp_path, ["gone.png", "kept.png"], since=0, known=())
+    assert [picture.name for picture in found] == ["kept.png"]
