@@ -53,11 +53,15 @@ async def provider_socket(api: Api, base_url: str, key: str | None = None) -> As
         except aiohttp.ClientError as error:
             raise web.HTTPBadGateway(text=f"no provider: {type(error).__name__}") from None
         async with reply:
-            if reply.status == web.HTTPUnauthorized.status_code:
-                raise web.HTTPUnauthorized(text="the provider refused the key")  # its own quotes it
+            # Providers quote a rejected key, whole or in part.
+            if reply.status in {401, 403}:
+                return web.Response(status=reply.status, text="the provider refused the key")
             kept = {
                 name: reply.headers[name] for name in _RETURNED_HEADERS if name in reply.headers
             }
+            if key and not reply.ok:
+                complaint = (await reply.read()).replace(key.encode(), b"[key]")
+                return web.Response(status=reply.status, headers=kept, body=complaint)
             response = web.StreamResponse(status=reply.status, headers=kept)
             await response.prepare(request)
             async for chunk in reply.content.iter_any():

@@ -76,6 +76,8 @@ async def test_a_placeholder_key_from_the_agent_does_not_override_the_real_one()
     ("reply", "expected"),
     [
         ({"status": 401, "text": f"Bad key {KEY}"}, (401, "the provider refused the key")),
+        ({"status": 403, "text": f"Bad key {KEY}"}, (403, "the provider refused the key")),
+        ({"status": 400, "text": f"Bad key {KEY}"}, (400, "Bad key [key]")),
         ({"status": 307, "headers": {"Location": "/v1/chat/completions"}}, (307, "")),
     ],
 )
