@@ -10,31 +10,27 @@ from remit_harness.codex_room import CODEX, codex_room
 from remit_harness.prompts import standalone
 from remit_harness.replies import InvalidReply, read_reply
 from remit_harness.results import AgentFailed
-from remit_harness.sandboxed import check_limit, image_files, read_only, writable
+from remit_harness.sandboxed import GIVEN, OUTPUT, check_limit, image_files, read_only, writable
 from remit_harness.schema import strict
 from remit_harness.scratch import scratch_folder
 from remit_sandbox import Outcome
 
-_GIVEN = "/run/remit/given"
-_OUTPUT = "/run/remit/output"
 _ARGV = (CODEX, "exec", "--json", "--strict-config", "--ephemeral", "--skip-git-repo-check")
 
 
 async def ask(model: str, call: Call, rejected: InvalidReply | None) -> bytes:
     given = image_files(call)
-    argv = [*_ARGV, *(f"--image={_GIVEN}/{name}" for name in given)]
-    argv.append(f"--output-last-message={_OUTPUT}/message")
+    argv = [*_ARGV, *(f"--image={GIVEN}/{name}" for name in given)]
+    argv.append(f"--output-last-message={OUTPUT}/message")
     if call.output_model is not None:
         given["schema.json"] = json.dumps(strict(call.output_model.model_json_schema())).encode()
-        argv.append(f"--output-schema={_GIVEN}/schema.json")
+        argv.append(f"--output-schema={GIVEN}/schema.json")
     settings = codex_policy.settings(model)
     settings["developer_instructions"] = call.role.instructions
     settings["features.shell_tool"] = False
     async with scratch_folder() as folder:
-        output = writable(folder / "output", _OUTPUT)
-        room = codex_room(
-            call, folder, settings, output, read_only(folder / "given", _GIVEN, given)
-        )
+        output = writable(folder / "output", OUTPUT)
+        room = codex_room(call, folder, settings, output, read_only(folder / "given", GIVEN, given))
         prompt = standalone(call, rejected).encode(errors="replace")
         _check(call, await call.driver.run(room, [*argv, "-"], prompt))
         if call.output_model is None:

@@ -9,12 +9,18 @@ from remit_harness.call import RELAY_KEY, Api, Ask, Call
 from remit_harness.prompts import standalone
 from remit_harness.replies import InvalidReply, read_reply
 from remit_harness.results import AgentFailed
-from remit_harness.sandboxed import check_limit, furnished, image_files, read_only, writable
+from remit_harness.sandboxed import (
+    GIVEN,
+    OUTPUT,
+    check_limit,
+    furnished,
+    image_files,
+    read_only,
+    writable,
+)
 from remit_harness.scratch import scratch_folder
 from remit_sandbox import RELAY_URL
 
-_GIVEN = "/run/remit/given"
-_OUTPUT = "/run/remit/output"
 _RESULT = "result.json"
 _SCHEMA = "schema.json"
 _PROVIDER_VARIABLES: dict[Api, dict[str, str]] = {
@@ -41,8 +47,8 @@ class Command:
         if call.output_model is not None:
             given[_SCHEMA] = json.dumps(call.output_model.model_json_schema()).encode()
         async with scratch_folder() as folder:
-            output = writable(folder / "output", _OUTPUT)
-            mounts = (output, read_only(folder / "given", _GIVEN, given))
+            output = writable(folder / "output", OUTPUT)
+            mounts = (output, read_only(folder / "given", GIVEN, given))
             room = furnished(call, mounts, self._environment(call))
             outcome = await call.driver.run(room, self.argv, stdin)
             call.log(outcome.output.decode(errors="replace"))
@@ -57,11 +63,11 @@ class Command:
             return read_reply(output.source / _RESULT, "REMIT_OUTPUT")
 
     def _environment(self, call: Call) -> dict[str, str]:
-        env = {"REMIT_ROLE": call.role.name, "REMIT_OUTPUT": f"{_OUTPUT}/{_RESULT}"}
+        env = {"REMIT_ROLE": call.role.name, "REMIT_OUTPUT": f"{OUTPUT}/{_RESULT}"}
         if call.output_model is not None:
-            env["REMIT_SCHEMA"] = f"{_GIVEN}/{_SCHEMA}"
+            env["REMIT_SCHEMA"] = f"{GIVEN}/{_SCHEMA}"
         if call.images:
-            env["REMIT_IMAGES"] = " ".join(f"{_GIVEN}/{name}" for name in image_files(call))
+            env["REMIT_IMAGES"] = " ".join(f"{GIVEN}/{name}" for name in image_files(call))
         if self.model is not None:
             env["REMIT_MODEL"] = self.model
         if call.room.relay is not None:

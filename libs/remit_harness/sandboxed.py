@@ -9,6 +9,10 @@ from remit_harness.call import Call, over_limit
 from remit_harness.results import AgentFailed
 from remit_sandbox import Mount, Outcome, Room
 
+# Where an agent that is started for one turn finds its files, and leaves its result.
+GIVEN = "/run/remit/given"
+OUTPUT = "/run/remit/output"
+
 
 def furnished(call: Call, mounts: Sequence[Mount], env: Mapping[str, str]) -> Room:
     room = call.room_now()
