@@ -53,7 +53,7 @@ def writing(workspace: Path, scope: Scope) -> Access:
         folder, whole = _folder_to_open(workspace, pattern)
         if not _protects_folder(scope, folder) and _make_folder(workspace, folder):
             (trees if whole else parents).add(folder)
-    if _is_folder(workspace, _GIT):
+    if is_folder(workspace, _GIT):
         trees.add(_GIT)
     opened = trees | parents
 
@@ -94,6 +94,11 @@ def is_mountable(workspace: Path, path: PurePosixPath) -> bool:
     return not any(step.is_symlink() for step in steps) and (workspace / path).exists()
 
 
+def is_folder(workspace: Path, path: PurePosixPath) -> bool:
+    """Whether it is a real one, reached through no symlink."""
+    return is_mountable(workspace, path) and (workspace / path).is_dir()
+
+
 def _layered(writable: Iterable[PurePosixPath], fences: Iterable[PurePosixPath]) -> Access:
     wanted = {_ROOT: False} | dict.fromkeys(writable, True) | dict.fromkeys(fences, False)
     layers = {_ROOT: wanted.pop(_ROOT)}
@@ -110,7 +115,7 @@ def _folder_to_open(workspace: Path, pattern: str) -> tuple[PurePosixPath, bool]
     if has_wildcard(pattern):
         one_name = prefix == PurePosixPath(pattern).parent
         return prefix, not one_name or "**" in pattern or pattern.endswith("/")
-    if pattern.endswith("/") or _is_folder(workspace, prefix):
+    if pattern.endswith("/") or is_folder(workspace, prefix):
         return prefix, True
     return prefix.parent, False
 
@@ -147,10 +152,6 @@ def _within(path: PurePosixPath, folders: set[PurePosixPath]) -> bool:
 def _entries(workspace: Path, folder: PurePosixPath) -> list[PurePosixPath]:
     with os.scandir(workspace / folder) as entries:
         return sorted(folder / entry.name for entry in entries if not entry.is_symlink())
-
-
-def _is_folder(workspace: Path, path: PurePosixPath) -> bool:
-    return is_mountable(workspace, path) and (workspace / path).is_dir()
 
 
 def _make_folder(workspace: Path, path: PurePosixPath) -> bool:

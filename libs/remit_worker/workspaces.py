@@ -24,7 +24,7 @@ from remit_sandbox import (
     locked,
     writing,
 )
-from remit_sandbox.access import is_mountable
+from remit_sandbox.access import is_folder
 from remit_worker import archives
 
 _INDEX = "provided.json"
@@ -97,7 +97,7 @@ class Workspace:
 
     def _provided_folders(self) -> list[str]:
         plain = (path for path in self.provided if naming(path) == path)
-        return [f"{path}/" for path in plain if _is_real_folder(self.files, path)]
+        return [f"{path}/" for path in plain if is_folder(self.files, PurePosixPath(path))]
 
     async def pack(self, archive: Path) -> None:
         """Store the home and the provided paths, for `Bench.workspace` to restore."""
@@ -137,18 +137,14 @@ def _move_in(prepared: Path, workspace: Workspace) -> list[str]:
     (prepared / "home").rename(workspace.folder / "home")
     moved = []
     for path in json.loads((prepared / _INDEX).read_bytes()):
-        parent, target = str(PurePosixPath(path).parent), workspace.files / path
+        inner, target = PurePosixPath(path), workspace.files / path
         if (
-            ".." not in target.parts
+            ".." not in inner.parts
             and all(
-                _is_real_folder(root, parent) for root in (workspace.files, prepared / "workspace")
+                is_folder(root, inner.parent) for root in (workspace.files, prepared / "workspace")
             )
             and not (target.exists() or target.is_symlink())
         ):
             (prepared / "workspace" / path).rename(target)
             moved.append(path)
     return moved
-
-
-def _is_real_folder(root: Path, path: str) -> bool:
-    return is_mountable(root, PurePosixPath(path)) and (root / path).is_dir()
