@@ -39,7 +39,9 @@ def report(value: Any, text: str, *, as_json: bool) -> None:
 def show_json(value: Any, indent: int | None = 2) -> None:
     from pydantic_core import to_jsonable_python
 
-    print(json.dumps(to_jsonable_python(value), indent=indent), flush=True)
+    text = json.dumps(to_jsonable_python(value), indent=indent)
+    # The same string to a parser, but no longer a command to a CI runner that reads the output.
+    print(text.replace("##[", r"##\u005b"), flush=True)
 
 
 def minute(moment: datetime) -> str:
