@@ -21,6 +21,7 @@ from remit_cli.stack.supervisor import Supervisor
 from remit_config.config import Config
 from remit_config.errors import BadInput
 from remit_config.home import Home, read_key, read_trust, write_private
+from remit_config.locations import expanded
 from remit_config.prices import Tariff
 from remit_contracts.agents import Profile
 from remit_contracts.scope import Scope
@@ -174,7 +175,7 @@ async def _agent(config: Config, profile: Profile) -> str:
     if profile.backend == "claude" and find_spec("claude_agent_sdk") is None:
         raise _Unwell("Claude is not installed; run `pip install 'remit-agents[claude]'`")
     if profile.login:
-        if not Path(profile.login).expanduser().is_file():
+        if not expanded(profile.login).is_file():
             raise _Unwell(f"there is no login at {profile.login}; run `codex login`")
         found.append("its login exists (the provider was not called)")
     if profile.provider and profile.model:

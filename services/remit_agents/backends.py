@@ -1,8 +1,7 @@
 """From a pinned profile to the harness's backend."""
 
-from pathlib import Path
-
 from remit_config.config import Config
+from remit_config.locations import expanded
 from remit_contracts.agents import Agent
 from remit_harness import Backend, Claude, Codex, CodexSubscription, Command, Local
 
@@ -13,7 +12,7 @@ def backend_for(agent: Agent, config: Config, tokens_left: int) -> Backend:
         return Command(profile.command, profile.model, api)
     assert profile.model is not None  # `Profile` requires one of every other backend.
     if profile.login:
-        login = Path(profile.login).expanduser()
+        login = expanded(profile.login)
         return CodexSubscription(profile.model, login, tokens_left, config.toolchains)
     if profile.backend == "local":
         context = profile.context_bytes or Local.context_bytes
