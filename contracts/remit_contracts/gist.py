@@ -8,6 +8,10 @@ from remit_contracts.message import CloudEvent, Message
 from remit_contracts.values import clip, dollars
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def money(amount: Decimal) -> str:
     """Rounded up, so that no cost is shown as nothing."""
     return f"${dollars(amount.quantize(Decimal('0.0001'), ROUND_UP))}"

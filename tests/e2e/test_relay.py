@@ -3,8 +3,8 @@
 import asyncio
 import threading
 from collections import Counter
-from contextlib import asynccontextmanager
 from decimal import Decimal
+from types import SimpleNamespace
 
 import httpx2
 import pytest
@@ -14,6 +14,7 @@ from remit_contracts import events
 from remit_sandbox import RELAY_URL
 from support import models
 from support.calls import Caller, another_relay, answer, gated
+from support.serving import serving
 from support.stack import FIX, PROVIDER_KEY, outcome
 from support.waiting import until
 
@@ -27,19 +28,6 @@ def chat(stack, step=None, usage=USAGE):
 
 def queue(stack):
     return stack.query("relay", "SELECT place FROM slots WHERE renew_by > now()")
-
-
-@asynccontextmanager
-async def serving(handler):
-    """A provider that writes its own bytes."""
-    app = web.Application()
-    app.router.add_post(CHAT, handler)
-    runner = web.AppRunner(app, shutdown_timeout=0.1)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    handler.base_url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
-    yield handler
-    await runner.cleanup()
 
 
 @pytest.mark.parametrize(
@@ -79,7 +67,7 @@ def test_a_reply_is_passed_on_as_it_arrives_and_one_that_is_cut_keeps_its_hold(s
         request.transport.close()
         return response
 
-    caller = Caller(stack, shop, stack.serve(serving(cut)))
+    caller = Caller(stack, shop, SimpleNamespace(base_url=f"{stack.serve(serving(cut))}/v1"))
     chunks = caller.http.send(caller.request(CHAT, stream=True), stream=True).iter_bytes()
     assert next(chunks) == b"data: {}\n\n"
     received.set()

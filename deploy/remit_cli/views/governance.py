@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import groupby
 
 from remit_cli.output import fields, table
-from remit_contracts.gist import money
+from remit_contracts.gist import counted, money
 from remit_contracts.oversight import Audit
 from remit_contracts.parties import AGENT_ROLES
 from remit_contracts.registry import Compared, Registered, Score
@@ -116,7 +116,7 @@ def past_evals(compared: Sequence[Compared]) -> str:
 
 
 def findings(audit: Audit) -> str:
-    looked = f"{_counted(audit.contracts, 'contract')} and {_counted(audit.events, 'event')}"
+    looked = f"{counted(audit.contracts, 'contract')} and {counted(audit.events, 'event')}"
     if not audit.findings:
         return f"Audited {looked}: no finding."
     rows = [
@@ -124,7 +124,7 @@ def findings(audit: Audit) -> str:
         for found in audit.findings
     ]
     listed = table(("CONTRACT", "KIND", "EVENT", "FINDING"), rows)
-    return f"{listed}\n\nAudited {looked}: {_counted(len(rows), 'finding')}."
+    return f"{listed}\n\nAudited {looked}: {counted(len(rows), 'finding')}."
 
 
 _FIGURES = ("RESULT", "PASSES", "COST A RUN", "TIME A RUN", "COMPARED WITH")
@@ -169,7 +169,3 @@ def _runs(agent: Registered) -> str:
 
 def _day(time: datetime | None) -> str:
     return f"{time.astimezone():%Y-%m-%d}" if time else "-"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

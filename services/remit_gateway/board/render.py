@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from starlette.exceptions import HTTPException
 
-from remit_contracts.gist import money, spent
+from remit_contracts.gist import counted, money, spent
 from remit_contracts.values import duration
 from remit_contracts.wording import safe
 from remit_record import Identity
@@ -54,10 +54,6 @@ def _link(path: str, **query: object) -> str:
     return f"{path}?{given}" if given else path
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 _templates = Environment(
     loader=PackageLoader(str(__package__)),
     autoescape=True,
@@ -74,7 +70,7 @@ _templates.filters |= {
     "duration": duration,
     "when": _when,
     "with_code": _with_code,
-    "counted": _counted,
+    "counted": counted,
     "grouped": "{:,}".format,
 }
 _templates.tests["web_link"] = lambda url: str(url).startswith(("https://", "http://"))
