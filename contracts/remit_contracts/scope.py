@@ -6,17 +6,16 @@ other character stands for itself, so `app/[id]/page.tsx` means that file. A tra
 folder, and `.` the whole repository.
 """
 
+import fnmatch
 import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from pathlib import PurePosixPath
 
-from wcmatch import glob
-
 _WILDCARDS = re.compile(r"([*?]+)")
 _NOT_UTF8 = re.compile(r"[\ud800-\udfff]")
-_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.CASE | glob.FORCEUNIX
+_Run = list[re.Pattern[str]]
 
 # Paths that decide which checks run, and so could make any change pass.
 CONTROLS = (
@@ -75,26 +74,49 @@ def covers(pattern: str, path: str) -> bool:
 
 
 def covers_any(patterns: tuple[str, ...], path: str) -> bool:
-    hint, matcher = _matchers(patterns)
-    return hint.search(path) is not None and matcher.match(path)
+    if _hint(patterns).search(path) is None:
+        return False
+    names = path.split("/")
+    return any(_follows(_runs(pattern), names) for pattern in patterns)
 
 
 @lru_cache(maxsize=4096)
-def _matchers(patterns: tuple[str, ...]) -> tuple[re.Pattern[str], "glob.WcMatcher[str]"]:
-    """Globs are slow over a large tree, so a path must first hold a pattern's longest word."""
+def _hint(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    """Matching is slow over a large tree, so a path must first hold a pattern's longest word."""
     words = ("" if p == "." else max(re.split("[*?/]", p), key=len) for p in patterns)
-    globs = [each for pattern in patterns for each in _globs(pattern)]
-    return re.compile("|".join(map(re.escape, words))), glob.compile(globs, flags=_FLAGS, limit=0)
+    return re.compile("|".join(map(re.escape, words)))
 
 
-def _globs(pattern: str) -> list[str]:
-    if pattern == ".":
-        return ["**"]
-    stem = "".join(
-        piece if has_wildcard(piece) else glob.escape(piece, unix=True)
-        for piece in _WILDCARDS.split(pattern.rstrip("/"))
-    )
-    return [f"{stem}/**"] if pattern.endswith("/") else [stem, f"{stem}/**"]
+@lru_cache(maxsize=4096)
+def _runs(pattern: str) -> list[_Run]:
+    """The names between one `**` and the next.
+
+    Not a glob library: wcmatch, on some versions of Python, takes a file named `.\\n` for `.`.
+    """
+    names = [*PurePosixPath(pattern).parts, *("*" if pattern.endswith("/") else "")]
+    if names[-1:] == ["**"]:
+        names[-1] = "*"
+    runs: list[_Run] = [[]]
+    for name in names:
+        if name == "**":
+            runs.append([])
+        else:
+            runs[-1].append(re.compile(fnmatch.translate(name.replace("[", "[[]"))))
+    return runs
+
+
+def _follows(runs: list[_Run], names: list[str]) -> bool:
+    """The first run begins the path. Each later one is put as early as it fits."""
+    at = 0
+    for number, run in enumerate(runs):
+        starts = range(at, len(names) - len(run) + 1)
+        for start in starts if number else starts[:1]:
+            if all(map(re.Pattern.match, run, names[start : start + len(run)])):
+                at = start + len(run)
+                break
+        else:
+            return False
+    return True
 
 
 @dataclass(frozen=True)

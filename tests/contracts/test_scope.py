@@ -98,6 +98,7 @@ def test_protect_outranks_write():
     assert [scope.allows(path) for path in paths] == [True, True, False, False]
     assert [scope.protects(path) for path in paths] == [False, False, True, False]
     assert not Scope(()).allows("a")
+    assert not Scope((".",), protect=("src/",)).allows("src/.\n")
 
 
 @pytest.mark.parametrize(
