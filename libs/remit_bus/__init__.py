@@ -5,9 +5,10 @@ The handler's service then sends a signed receipt. Until every listener's receip
 sender's outbox sends the event again, so the bus may lose, repeat or reorder anything.
 """
 
+from remit_bus.grouping import Groups
 from remit_bus.rpc import Unavailable
 from remit_bus.service import Service
 from remit_bus.settings import Settings
 from remit_bus.transaction import Transaction
 
-__all__ = ["Service", "Settings", "Transaction", "Unavailable"]
+__all__ = ["Groups", "Service", "Settings", "Transaction", "Unavailable"]

@@ -1,9 +1,9 @@
 """Sends committed events at once, and again until each listener's receipt is in."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import nats.errors
 from nats.aio.client import Client
@@ -19,6 +19,7 @@ FIRST_RESEND_SECONDS = 4
 LONGEST_RESEND_SECONDS = 300
 _LOOK_EVERY_SECONDS = 2
 _BATCH = 64
+_LINGER_SECONDS = 0.1
 
 # Bookkeeping need not wait for the disk: losing it in a crash only repeats an event.
 _UNHURRIED = "(SELECT set_config('synchronous_commit', 'off', true)) AS unhurried"
@@ -30,11 +31,19 @@ class Outgoing(NamedTuple):
     listeners: list[Party]
     trace: str | None
     answers: str | None
+    urgent: bool
 
 
 class Outbox:
-    def __init__(self, pool: Pool, bus: Client, renew: Callable[[Envelope], Envelope]) -> None:
-        self._pool, self._bus, self._renew = pool, bus, renew
+    def __init__(
+        self,
+        pool: Pool,
+        bus: Client,
+        renew: Callable[[Envelope], Envelope],
+        spawn: Callable[[Coroutine[Any, Any, None]], object],
+    ) -> None:
+        self._pool, self._bus, self._renew, self._spawn = pool, bus, renew, spawn
+        self._unsent: list[Outgoing] = []
 
     async def store(self, db: Connection, outgoing: Sequence[Outgoing]) -> None:
         """Within the transaction. Each counts as sent once, which `send_new` then tries to do."""
@@ -45,12 +54,26 @@ class Outbox:
                ON CONFLICT DO NOTHING""",
             [
                 (it.digest, it.body, signature_header(it), subject, *rest, FIRST_RESEND_SECONDS)
-                for subject, it, *rest in outgoing
+                for subject, it, *rest, _ in outgoing
             ],
         )
 
     async def send_new(self, outgoing: Sequence[Outgoing]) -> None:
-        """After the commit, which no failure here may seem to undo."""
+        """After the commit. What is not urgent goes with the next event that is, or soon after."""
+        first = not self._unsent
+        self._unsent += outgoing
+        if any(each.urgent for each in outgoing):
+            await self._flush()
+        elif first and outgoing:
+            self._spawn(self._flush_soon())
+
+    async def _flush_soon(self) -> None:
+        await asyncio.sleep(_LINGER_SECONDS)
+        await self._flush()
+
+    async def _flush(self) -> None:
+        outgoing, self._unsent = self._unsent, []
+        # No failure here may seem to undo the commit.
         with suppress(nats.errors.Error, OSError):
             for each in outgoing if self._bus.is_connected else ():
                 await wire.send(self._bus, each.subject, self._renew(each.envelope), each.trace)

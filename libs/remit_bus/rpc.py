@@ -10,7 +10,6 @@ import structlog
 from nats.aio.msg import Msg
 
 from remit_bus import subjects, telemetry, wire
-from remit_bus.transaction import Transaction
 from remit_contracts.message import Message, Reply, Request
 from remit_contracts.parties import Party
 from remit_record import BadMessage, Signed, Untrusted
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-Responder = Callable[[Transaction, Signed[Any]], Awaitable[Message]]
+Responder = Callable[[Signed[Any]], Awaitable[Message]]
 
 _REPLY_SECONDS = 3
 _PAUSE_SECONDS = 0.2
@@ -68,12 +67,11 @@ async def _ask_once(
 async def answer(
     service: "Service", kind: type[Request[Any]], responder: Responder, message: Msg
 ) -> None:
-    """Reply once the responder's transaction has committed. A bad request gets no reply."""
+    """A bad request gets no reply."""
     try:
         request = service.hear(wire.envelope_of(message), kind)
         with telemetry.handling(kind.type, request.contract, wire.trace_of(message), "SERVER"):
-            async with service.transaction() as tx:
-                reply = await responder(tx, request)
+            reply = await responder(request)
     except BadMessage as error:
         log.warning("ignored a request", subject=message.subject, reason=str(error))
         return

@@ -58,7 +58,7 @@ class Service:
         self._trust = Watched(settings.trust_file, read_trust)
         self._config = Watched(settings.config_file, Config.read)
         self._inbox = Inbox(self)
-        self.outbox = Outbox(pool, bus, self._under_current_key)
+        self.outbox = Outbox(pool, bus, self._under_current_key, self.spawn)
         self._gates: dict[str, Gate] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -129,7 +129,7 @@ class Service:
             self._gates[subjects.event(kind.type)] = when_ready
 
     def in_bulk(
-        self, kinds: tuple[type[Fact], ...], handler: BulkHandler, seconds: float = 0.1
+        self, kinds: tuple[type[Fact], ...], handler: BulkHandler, seconds: float = 0.5
     ) -> None:
         """Let these wait that long, and handle each contract's in one commit.
 
@@ -144,6 +144,18 @@ class Service:
     async def answer(
         self, kind: type[Q], responder: Callable[[Transaction, Signed[Q]], Awaitable[Any]]
     ) -> None:
+        """Reply once the responder's transaction has committed."""
+
+        async def in_a_transaction(request: Signed[Q]) -> Any:
+            async with self.transaction() as tx:
+                return await responder(tx, request)
+
+        await self.answer_directly(kind, in_a_transaction)
+
+    async def answer_directly(
+        self, kind: type[Q], responder: Callable[[Signed[Q]], Awaitable[Any]]
+    ) -> None:
+        """For a responder that only reads, or that sees to its own commit."""
         await self.listen(
             subjects.request(kind, self.party), partial(rpc.answer, self, kind, responder)
         )

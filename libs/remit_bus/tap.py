@@ -7,6 +7,7 @@ keeps a request for many open, and hands each on as it arrives.
 import asyncio
 import json
 import time
+from contextlib import suppress
 from typing import Self
 
 from nats.aio.client import Client
@@ -20,40 +21,49 @@ _PULL_SECONDS = 3
 
 
 class Tap:
-    def __init__(self, bus: Client, consumer: str, replies: Subscription, most: int) -> None:
-        self._bus, self._consumer, self._replies, self._most = bus, consumer, replies, most
+    _replies: Subscription
+
+    def __init__(self, bus: Client, consumer: str, most: int) -> None:
+        self._bus, self._consumer, self._most = bus, consumer, most
+        # Not the client's `next_msg`, which starts two tasks for each message.
+        self._arrived = asyncio.Queue[Msg]()
         self._owed, self._until = 0, 0.0
         self._closed = False
 
     @classmethod
     async def open(cls, bus: Client, consumer: str, most: int) -> Self:
         """`most` is how many messages this replica may hold before it has handled any."""
-        return cls(bus, consumer, await bus.subscribe(bus.new_inbox()), most)
+        tap = cls(bus, consumer, most)
+        tap._replies = await bus.subscribe(bus.new_inbox(), cb=tap._arrived.put)
+        return tap
 
     async def close(self) -> None:
         """Hand back what has come and not been taken, so that another replica gets it at once."""
         self._closed = True
-        while self._replies.pending_msgs:
-            if (message := await self._replies.next_msg()).reply:
-                await message.nak()
         await self._replies.unsubscribe()
+        while not self._arrived.empty():
+            if (message := self._arrived.get_nowait()).reply:
+                await message.nak()
 
     async def next(self) -> Msg | None:
         """None if nothing came in time."""
         if self._closed:
             await asyncio.sleep(_PULL_SECONDS)
             return None
-        now = time.monotonic()
-        if not self._replies.pending_msgs and (self._owed <= 0 or now >= self._until):
-            request = json.dumps({"batch": self._most, "expires": _PULL_SECONDS * 10**9}).encode()
-            await self._bus.publish(subjects.pull(self._consumer), request, self._replies.subject)
-            self._owed, self._until = self._most, now + _PULL_SECONDS
-        try:
-            message = await self._replies.next_msg(max(self._until - now, 0.01))
-        except TimeoutError:
-            return None
+        message = await self._pull() if self._arrived.empty() else self._arrived.get_nowait()
         # What has nowhere to be acknowledged is the server's word that a request has ended.
-        if not message.reply:
+        if not (message and message.reply):
             return None
         self._owed -= 1
         return message
+
+    async def _pull(self) -> Msg | None:
+        now = time.monotonic()
+        if self._owed <= 0 or now >= self._until:
+            request = json.dumps({"batch": self._most, "expires": _PULL_SECONDS * 10**9}).encode()
+            await self._bus.publish(subjects.pull(self._consumer), request, self._replies.subject)
+            self._owed, self._until = self._most, now + _PULL_SECONDS
+        with suppress(TimeoutError):
+            async with asyncio.timeout(max(self._until - now, 0.01)):
+                return await self._arrived.get()
+        return None

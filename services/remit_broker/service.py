@@ -26,7 +26,7 @@ Responder = Callable[[Transaction, Signed[Any]], Awaitable[Ruling]]
 async def install(service: Service) -> None:
     await service.answer(LeaseRequest, _ruling(partial(_acquire, service)))
     await service.answer(LeaseRenewal, _ruling(_renew))
-    await service.answer(LeaseCheck, _ruling(_check))
+    await service.answer_directly(LeaseCheck, partial(_check, service))
     await service.answer(Submission, _ruling(partial(_countersign, service)))
     service.on(ContractRevoked, _revoked)
     service.on(ContractClosed, _closed)
@@ -77,10 +77,13 @@ async def _renew(tx: Transaction, request: Signed[LeaseRenewal]) -> Ruling:
     return Ruling()
 
 
-async def _check(tx: Transaction, request: Signed[LeaseCheck]) -> Ruling:
-    authority = await store.read_authority(tx, request.contract)
-    found = await store.lease(tx, request.contract, request.data.order, lock=False)
-    rules.check(authority, found, request.data.generation, request.data.worker, await tx.now())
+async def _check(service: Service, request: Signed[LeaseCheck]) -> Ruling:
+    asked = request.data
+    authority, found, now = await store.glance(service.pool, request.contract, asked.order)
+    try:
+        rules.check(authority, found, asked.generation, asked.worker, now)
+    except Refused as refused:
+        return Ruling(refusal=refused.refusal)
     return Ruling()
 
 

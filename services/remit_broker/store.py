@@ -1,10 +1,13 @@
 """The broker's SQL. Locks are always taken in one order: the authority, then a lease."""
 
 from dataclasses import astuple, fields
-from typing import Any
+from datetime import datetime
+
+import asyncpg
 
 from remit_broker.rules import Authority, Lease
 from remit_bus import Transaction
+from remit_bus.database import Pool
 from remit_contracts.message import Envelope
 from remit_contracts.parties import Role
 
@@ -21,10 +24,17 @@ async def share_authority(tx: Transaction, contract: str) -> Authority:
     return Authority(status or Authority.CLOSED)
 
 
-async def read_authority(tx: Transaction, contract: str) -> Authority:
-    """As committed, for a check that writes nothing. A row lock would cost it a disk flush."""
-    status = await tx.db.fetchval("SELECT status FROM authorities WHERE contract = $1", contract)
-    return Authority(status or Authority.CLOSED)
+async def glance(pool: Pool, contract: str, order: str) -> tuple[Authority, Lease | None, datetime]:
+    """What is committed, and the time, for a check. A row lock would cost it a disk flush."""
+    (row,) = await pool.fetch(
+        f"""SELECT clock_timestamp() AS now, status, {_COLUMNS}
+            FROM (SELECT $1::text AS contract, $2::text AS order_id) AS asked
+            LEFT JOIN authorities USING (contract) LEFT JOIN leases USING (contract, order_id)""",
+        contract,
+        order,
+    )
+    found = _lease(row) if row["role"] else None
+    return Authority(row["status"] or Authority.CLOSED), found, row["now"]
 
 
 async def lock_authority(tx: Transaction, contract: str) -> Authority:
@@ -42,21 +52,20 @@ async def set_authority(tx: Transaction, contract: str, authority: Authority) ->
     )
 
 
-async def lease(tx: Transaction, contract: str, order: str, *, lock: bool = True) -> Lease | None:
+async def lease(tx: Transaction, contract: str, order: str) -> Lease | None:
     row = await tx.db.fetchrow(
-        f"SELECT {_COLUMNS} FROM leases WHERE contract = $1 AND order_id = $2"
-        + (" FOR UPDATE" if lock else ""),
+        f"SELECT {_COLUMNS} FROM leases WHERE contract = $1 AND order_id = $2 FOR UPDATE",
         contract,
         order,
     )
-    return _lease(dict(row)) if row else None
+    return _lease(row) if row else None
 
 
 async def leases(tx: Transaction, contract: str) -> list[Lease]:
     rows = await tx.db.fetch(
         f"SELECT {_COLUMNS} FROM leases WHERE contract = $1 ORDER BY order_id FOR UPDATE", contract
     )
-    return [_lease(dict(row)) for row in rows]
+    return [_lease(row) for row in rows]
 
 
 async def next_lapsed(tx: Transaction) -> tuple[str, Lease] | None:
@@ -66,7 +75,7 @@ async def next_lapsed(tx: Transaction) -> tuple[str, Lease] | None:
             WHERE held AND renew_by <= now() AND renew_by < expires_at
             LIMIT 1 FOR UPDATE SKIP LOCKED"""
     )
-    return (row["contract"], _lease({name: row[name] for name in _NAMES})) if row else None
+    return (row["contract"], _lease(row)) if row else None
 
 
 async def save(tx: Transaction, contract: str, lease: Lease) -> None:
@@ -94,5 +103,6 @@ async def grant_of(tx: Transaction, contract: str, order: str) -> Envelope:
     return Envelope.model_validate_json(stored)
 
 
-def _lease(row: dict[str, Any]) -> Lease:
-    return Lease(role=Role(row.pop("role")), **row)
+def _lease(row: asyncpg.Record) -> Lease:
+    stored = {name: row[name] for name in _NAMES}
+    return Lease(role=Role(stored.pop("role")), **stored)

@@ -16,6 +16,7 @@ from remit_gateway.feed import Feed
 MAX_HEAD_BYTES = 64 * 1024
 # An event stream never ends by itself. Its client takes it up again at another replica.
 _DRAIN_SECONDS = 10
+_SPEND_SHOWS_WITHIN_SECONDS = 0.1
 
 
 class _Server(uvicorn.Server):
@@ -36,7 +37,7 @@ class _Server(uvicorn.Server):
 async def install(service: Service) -> None:
     feed = Feed(service)
     service.on(Fact, feed.absorb)
-    service.in_bulk(BOOKKEEPING, feed.absorb_bookkeeping)
+    service.in_bulk(BOOKKEEPING, feed.absorb_bookkeeping, _SPEND_SHOWS_WITHIN_SECONDS)
     service.on_parked(feed.note_parked)
     app = application()
     app.state.service, app.state.feed = service, feed

@@ -12,7 +12,7 @@ A run on a subscription login is `observe`d afterwards: settled, or held if its 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 from remit_contracts.events import (
     Allowance,
@@ -62,6 +62,18 @@ class Cap:
     usd: Decimal
     settled_usd: Decimal
     held_usd: Decimal
+
+    def after(self, before: Account, now: Account) -> Self:
+        """With the holds that one account under it has added since it was read."""
+        return replace(self, held_usd=self.held_usd + now.spend.held_usd - before.spend.held_usd)
+
+
+class Claim(NamedTuple):
+    """A request for a hold, and what the lease that it came under allows."""
+
+    request: ReservationRequest
+    role: Role
+    budget: Allowance
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from functools import partial
 
-from remit_bus import Service, Transaction
+from remit_bus import Groups, Service, Transaction
 from remit_config.config import Config
 from remit_contracts.events import (
     CallEnded,
@@ -15,17 +15,22 @@ from remit_contracts.events import (
 )
 from remit_contracts.requests import HoldsRequest, Reservation, ReservationRequest, SpendRequest
 from remit_ledger import reports, rules, store
-from remit_ledger.rules import Cap
+from remit_ledger.rules import Cap, Claim
 from remit_ledger.store import Page
 from remit_record import Signed, Untrusted, open_mandate
 
 # As long as the relay's own ids.
 _CALL_ID_LENGTH = 32
-_SETTLE_WITHIN_SECONDS = 0.03
+# Less than any model call takes, so only calls that are made side by side ever wait for it.
+_BETWEEN_COMMITS_SECONDS = 0.005
+# The relay sends its reports in bursts, which arrive well within this.
+_SETTLE_WITHIN_SECONDS = 0.01
 
 
 async def install(service: Service) -> None:
-    await service.answer(ReservationRequest, partial(_reserve, service))
+    # One contract's holds take turns for its account, so those that wait share the next commit.
+    holds = Groups(service.spawn, partial(_reserve, service), _BETWEEN_COMMITS_SECONDS)
+    await service.answer_directly(ReservationRequest, partial(_asked, service, holds))
     await service.answer(HoldsRequest, reports.holds)
     await service.answer(SpendRequest, reports.spend)
     service.on(ContractAdmitted, partial(_admitted, service))
@@ -40,22 +45,30 @@ async def _admitted(service: Service, tx: Transaction, event: Signed[ContractAdm
     await store.name_repository(tx, contract.id, contract.source.url)
 
 
-async def _reserve(
-    service: Service, tx: Transaction, request: Signed[ReservationRequest]
+async def _asked(
+    service: Service, holds: Groups[str, Claim, Reservation], request: Signed[ReservationRequest]
 ) -> Reservation:
     lease = service.trust.lease(request.data.lease, request.contract).data
     if lease.allowance is None:
         raise Untrusted("the lease allows no model")
-    call = request.data.call
-    page = await Page.lock(tx, request.contract, call)
-    caps = await _caps(page, service.config)
-    if caps is None:
-        return Reservation(outcome="busy")
-    reply, posting = rules.reserve(
-        page.account, page.holds.get(call), request.data, lease.role, lease.allowance, caps
-    )
-    await page.post(call, posting).save()
-    return reply
+    return await holds.join(request.contract, Claim(request.data, lease.role, lease.allowance))
+
+
+async def _reserve(service: Service, contract: str, claims: list[Claim]) -> list[Reservation]:
+    async with service.transaction() as tx:
+        page = await Page.lock(tx, contract, *(claim.request.call for claim in claims))
+        caps = await _caps(page, service.config)
+        if caps is None:
+            return [Reservation(outcome="busy")] * len(claims)
+        replies = []
+        for request, role, budget in claims:
+            before, hold = page.account, page.holds.get(request.call)
+            reply, posting = rules.reserve(before, hold, request, role, budget, caps)
+            caps = [cap.after(before, posting.account) for cap in caps]
+            page.post(request.call, posting)
+            replies.append(reply)
+        await page.save()
+    return replies
 
 
 async def _caps(page: Page, config: Config) -> list[Cap] | None:

@@ -4,10 +4,14 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Self
 
+from pydantic_core import to_json
+
 from remit_bus import Transaction
 from remit_contracts.events import Spend
 from remit_contracts.message import Fact
 from remit_ledger.rules import Account, Cap, Hold, Posting
+
+_HOLD = "call, state, usd, tokens, output_tokens, role, model, observed"
 
 
 @dataclass
@@ -30,10 +34,7 @@ class Page:
             contract,
         )
         rows = await tx.db.fetch(
-            """SELECT call, state, usd, tokens, output_tokens, role, model, observed FROM holds
-               WHERE contract = $1 AND call = ANY ($2)""",
-            contract,
-            calls,
+            f"SELECT {_HOLD} FROM holds WHERE contract = $1 AND call = ANY ($2)", contract, calls
         )
         account = Account(Spend.model_validate(dict(row)), row["exhausted"])
         holds = {call: Hold(*hold) for call, *hold in rows}
@@ -48,22 +49,18 @@ class Page:
         return self
 
     async def save(self) -> None:
-        await self._save_account(self.account)
-        await self.tx.db.executemany(
-            """INSERT INTO holds VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
-               ON CONFLICT (contract, call) DO UPDATE SET state = $3, usd = $4, tokens = $5""",
-            [(self.contract, call, *vars(self.holds[call]).values()) for call in self._touched],
-        )
-        for fact in self._facts:
-            await self.tx.emit(self.contract, fact)
-
-    async def _save_account(self, account: Account) -> None:
-        spend = account.spend
+        spend = self.account.spend
+        holds = [vars(self.holds[call]) | {"call": call} for call in self._touched]
         await self.tx.db.execute(
-            """UPDATE accounts
-               SET version = $2, settled_usd = $3, held_usd = $4, settled_tokens = $5,
-                   held_tokens = $6, observed_tokens = $7, unknown_turns = $8, exhausted = $9
-               WHERE contract = $1""",
+            f"""WITH booked AS (
+                    INSERT INTO holds (contract, {_HOLD})
+                    SELECT $1, {_HOLD} FROM json_populate_recordset(NULL::holds, $10)
+                    ON CONFLICT (contract, call) DO UPDATE
+                    SET state = excluded.state, usd = excluded.usd, tokens = excluded.tokens)
+                UPDATE accounts
+                SET version = $2, settled_usd = $3, held_usd = $4, settled_tokens = $5,
+                    held_tokens = $6, observed_tokens = $7, unknown_turns = $8, exhausted = $9
+                WHERE contract = $1""",
             self.contract,
             spend.version,
             spend.settled_usd,
@@ -72,8 +69,11 @@ class Page:
             spend.held_tokens,
             spend.observed_tokens,
             spend.unknown_turns,
-            account.exhausted,
+            self.account.exhausted,
+            to_json(holds).decode(),
         )
+        for fact in self._facts:
+            await self.tx.emit(self.contract, fact)
 
 
 async def name_repository(tx: Transaction, contract: str, url: str) -> None:

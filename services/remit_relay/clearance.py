@@ -18,19 +18,19 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from remit_bus import Service, Unavailable, telemetry
+from remit_bus import Groups, Service, Unavailable, telemetry
 from remit_config.config import Config, Provider
 from remit_config.credentials import credential
 from remit_config.errors import BadInput
 from remit_config.prices import Tariff
 from remit_contracts.events import Allowance, CallVoided, LeaseGranted
 from remit_contracts.message import Envelope
-from remit_contracts.requests import LeaseCheck, ModelCall, ReservationRequest
+from remit_contracts.requests import LeaseCheck, ModelCall, ReservationRequest, Ruling
 from remit_harness import PlaceholderKey, refuse_placeholder
 from remit_record import BadMessage, Signed, Untrusted, from_token
 from remit_relay.apis import Call, NotAllowed
 from remit_relay.refusal import Refusal
-from remit_relay.reporting import report
+from remit_relay.reporting import Reports
 from remit_relay.slots import slot
 
 # Long enough for the last call's settlement, which follows its reply, to free its hold.
@@ -51,39 +51,56 @@ class Cleared:
     tariff: Tariff
 
 
-@asynccontextmanager
-async def clear(
-    service: Service, kind: type[Call], token: str, body: bytes, wanted: Callable[[], bool]
-) -> AsyncIterator[Cleared]:
-    """The call keeps its slot inside the block. Raises `Refusal`, releasing what it reserved."""
-    config = service.config
-    # 1
-    lease, allowance = _authenticate(service, token, body)
-    # Beyond the block below, so that a refusal is logged with its contract.
-    structlog.contextvars.bind_contextvars(contract=lease.contract)
-    with telemetry.handling(ModelCall.type, lease.contract, None, "SERVER"):
-        # 2
-        provider, api_key, tariff = provider_for(config, allowance, kind)
-        # 3
-        call = checked(kind, body, allowance.model)
-        # 4: before the hold, so that a queue ties up no budget.
-        limit = config.concurrency(allowance.provider)
-        async with slot(service, allowance.provider, limit, wanted) if limit else nullcontext():
-            # New for each forward, so that no two calls ever share a hold.
-            call_id = uuid.uuid4().hex
-            try:
-                # 5
-                output_tokens = await _reserve(service, lease, call_id, call, tariff)
-                # 6: last, so that little lies between the broker's word and the call.
-                await _check_lease(service, lease)
-            except Unavailable as error:
-                report(service, lease.contract, CallVoided(call=call_id, reason=str(error)))
-                raise Refusal("unavailable", f"The relay refused the call: {error}.") from None
-            except Refusal as refusal:
-                if refusal.kind == "authority":
-                    report(service, lease.contract, CallVoided(call=call_id, reason=str(refusal)))
-                raise
-            yield Cleared(lease.contract, call_id, call, output_tokens, provider, api_key, tariff)
+class Clearance:
+    def __init__(self, service: Service, reports: Reports) -> None:
+        self._service, self._reports = service, reports
+        self._checks = Groups(service.spawn, self._ask_broker)
+
+    @asynccontextmanager
+    async def clear(
+        self, kind: type[Call], token: str, body: bytes, wanted: Callable[[], bool]
+    ) -> AsyncIterator[Cleared]:
+        """The call keeps its slot in the block. Raises `Refusal`, releasing what it reserved."""
+        service, config = self._service, self._service.config
+        # 1
+        lease, allowance = _authenticate(service, token, body)
+        # Beyond the block below, so that a refusal is logged with its contract.
+        structlog.contextvars.bind_contextvars(contract=lease.contract)
+        with telemetry.handling(ModelCall.type, lease.contract, None, "SERVER"):
+            # 2
+            provider, api_key, tariff = provider_for(config, allowance, kind)
+            # 3
+            call = checked(kind, body, allowance.model)
+            # 4: before the hold, so that a queue ties up no budget.
+            limit = config.concurrency(allowance.provider)
+            async with slot(service, allowance.provider, limit, wanted) if limit else nullcontext():
+                call_id, output = await self._authorize(lease, call, tariff)
+                yield Cleared(lease.contract, call_id, call, output, provider, api_key, tariff)
+
+    async def _authorize(
+        self, lease: Signed[LeaseGranted], call: Call, tariff: Tariff
+    ) -> tuple[str, int]:
+        """The call's id, and the most output that its hold covers."""
+        # New for each forward, so that no two calls ever share a hold.
+        call_id, held = uuid.uuid4().hex, lease.data
+        check = LeaseCheck(order=held.order, generation=held.generation, worker=held.worker)
+        try:
+            # 5
+            output_tokens = await _reserve(self._service, lease, call_id, call, tariff)
+            # 6: last, so that little lies between the broker's word and the call.
+            ruling = await self._checks.join((lease.contract, check), None)
+        except Unavailable as error:
+            self._reports.make(lease.contract, CallVoided(call=call_id, reason=str(error)))
+            raise Refusal("unavailable", f"The relay refused the call: {error}.") from None
+        if ruling.refusal:
+            reason = f"The lease no longer holds ({ruling.refusal})."
+            self._reports.make(lease.contract, CallVoided(call=call_id, reason=reason))
+            raise Refusal("authority", reason)
+        return call_id, output_tokens
+
+    async def _ask_broker(self, asked: tuple[str, LeaseCheck], calls: list[None]) -> list[Ruling]:
+        """One answer serves each call under a lease whose hold was in before the question left."""
+        return [await self._service.ask(*asked)] * len(calls)
 
 
 def _authenticate(
@@ -160,10 +177,3 @@ async def _reserve(
             raise Refusal("budget", reservation.detail or "The budget allows no more model calls.")
         await asyncio.sleep(0.1)
     raise Unavailable("the ledger stayed busy")
-
-
-async def _check_lease(service: Service, lease: Signed[LeaseGranted]) -> None:
-    held = lease.data
-    check = LeaseCheck(order=held.order, generation=held.generation, worker=held.worker)
-    if refusal := (await service.ask(lease.contract, check)).refusal:
-        raise Refusal("authority", f"The lease no longer holds ({refusal}).")

@@ -132,6 +132,22 @@ def test_the_daily_cap_spans_contracts_and_counts_holds(stack, shop):
     model.open()
 
 
+def test_holds_that_share_a_commit_count_against_the_cap_one_by_one(stack, shop):
+    stack.configure(repositories={"shop": {"url": str(shop.path), "usd_per_day": "0.035"}})
+    caller = Caller(stack, shop, model := gated(stack))
+    first = caller.begin(max_output_tokens=1000)
+    until(lambda: model.requests)
+    with stack.paused("ledger"):
+        calls = [caller.begin(max_output_tokens=1000) for _ in range(9)]
+        until(lambda: len(stack.process("relay").net_connections()) > len(calls) + 4)
+    until(lambda: sum(call.done() for call in calls) >= 7)
+    model.open()
+    assert sorted(str(answer(call.result())) for call in (first, *calls)) == [
+        *["200"] * 3,
+        *["budget"] * 7,
+    ]
+
+
 def test_a_repositorys_cap_leaves_other_repositories_alone(stack, shop, tmp_path):
     stack.configure(repositories={"shop": {"url": str(shop.path), "usd_per_day": "0.015"}})
     earlier = Caller(stack, shop, answering(stack))
