@@ -121,9 +121,12 @@ def main() -> None:
         return
     # Importing makes many objects and no garbage, so looking for it that often only costs time.
     gc.set_threshold(50_000)
-    # The NATS client imports aiohttp, for websockets that Remit does not use, in every service.
+    # Looking for them reads every installed package's metadata, and one would see each message.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
+    # Optional imports that would cost every service memory: for websockets, and for tracebacks.
     if sys.argv[1] in {"serve", "up"}:
         _import_without("nats", "aiohttp")
+        _import_without("structlog", "rich")
     code = _run()
     gc.freeze()  # The process's memory is about to go whole.
     sys.exit(code)

@@ -1,6 +1,7 @@
 """Runs one service, or the supervisor, as this process's whole job."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -27,6 +28,7 @@ async def serve(party: Party, settings: Settings) -> None:
         ):
             await install(service)
             await service.start()
+            gc.freeze()  # What is loaded by now lasts, and looking through it stalls every call.
             structlog.get_logger().info("serving")
             monitor.service = service
             try:
