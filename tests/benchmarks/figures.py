@@ -2,6 +2,7 @@
 
 import time
 from contextlib import contextmanager
+from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ class Figure(NamedTuple):
 
     def __str__(self):
         verdict = "met   " if self.met else "MISSED"
-        return f"{verdict} {self.name:<36} {self.remit:<18} {self.baseline:<34} {self.target}"
+        return f"{verdict} {self.name:<36} {self.remit:<18} {self.baseline:<36} {self.target}"
 
 
 def timed(action):
@@ -31,6 +32,12 @@ def timed(action):
 
 def typical(action, rounds=7):
     return median(timed(action) for _ in range(rounds))
+
+
+def cpu_seconds(processes):
+    """From the scheduler, since clock ticks are too coarse for processes that hardly run."""
+    counts = (file for p in processes for file in Path(f"/proc/{p.pid}/task").glob("*/schedstat"))
+    return sum(int(file.read_text().split()[0]) for file in counts) / 10**9
 
 
 def p99(values):

@@ -8,6 +8,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from remit_bus.provision import SETUP
 from remit_cli.stack.processes import tied
 from support.calls import free_port, listens
 from support.waiting import until
@@ -28,9 +29,24 @@ def _serving(command, port, env=None):
             process.kill()
 
 
+def _script(name, role=(), *arguments):
+    port, path = free_port(), Path(__file__).with_name(name)
+    return _serving((sys.executable, "-P", str(path), *role, str(port), *arguments), port)
+
+
 def provider():
-    port = free_port()
-    return _serving((sys.executable, str(Path(__file__).with_name("provider.py")), str(port)), port)
+    return _script("provider.py")
+
+
+@contextmanager
+def skeleton(wiring, provider_url):
+    """On the same servers as the stack."""
+    urls = wiring.nats_url(SETUP), wiring.database_url(SETUP), provider_url
+    ledger, broker, relay = (
+        _script("skeleton.py", [r], *urls) for r in ("ledger", "broker", "relay")
+    )
+    with ledger, broker, relay as (_, url):
+        yield url
 
 
 def litellm(folder, provider_url):

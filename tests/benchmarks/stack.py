@@ -10,7 +10,7 @@ from statistics import median
 import psutil
 
 from benchmarks import peers
-from benchmarks.figures import Figure, publish, running, timed, typical
+from benchmarks.figures import Figure, cpu_seconds, publish, running, timed, typical
 from remit_cli.stack import roster
 
 IDLE_SECONDS = 30
@@ -36,9 +36,9 @@ def measure(folder):
         time.sleep(IDLE_SECONDS)
         supervisor = roster.living(stack.home)[roster.SUPERVISOR]
         everyone = [supervisor, *supervisor.children(recursive=True)]
-        size, before = megabytes(everyone), _cpu_seconds(everyone)
+        size, before = megabytes(everyone), cpu_seconds(everyone)
         time.sleep(IDLE_SECONDS)
-        busy = (_cpu_seconds(everyone) - before) / IDLE_SECONDS
+        busy = (cpu_seconds(everyone) - before) / IDLE_SECONDS
         waits = {
             "remit --help": (typical(partial(remit, "--help")), 0.2),
             "remit status": (typical(partial(remit, "status", contract.id)), 0.5),
@@ -53,9 +53,3 @@ def measure(folder):
         yield Figure(
             name, f"{seconds:.2f} s", f"bare Python {python:.2f} s", f"{most} s", seconds <= most
         )
-
-
-def _cpu_seconds(processes):
-    """From the scheduler, since clock ticks are too coarse for processes that hardly run."""
-    counts = (file for p in processes for file in Path(f"/proc/{p.pid}/task").glob("*/schedstat"))
-    return sum(int(file.read_text().split()[0]) for file in counts) / 10**9
