@@ -35,10 +35,10 @@ SERVICES_AT_WORK = (
 
 
 class Webhook(ThreadingHTTPServer):
-    """Keeps each post, and answers with each of `failures` before it answers 200."""
+    """Keeps each post, and fails the first that says `Ping`."""
 
     def __init__(self):
-        self.posts, self.failures = [], []
+        self.posts = []
         super().__init__(("127.0.0.1", 0), self.Handler)
 
     def about(self, contract):
@@ -47,8 +47,10 @@ class Webhook(ThreadingHTTPServer):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            self.server.posts.append(from_header(body, self.headers["Remit-Signature"]))
-            self.send_response(self.server.failures.pop() if self.server.failures else 200)
+            post, posts = from_header(body, self.headers["Remit-Signature"]), self.server.posts
+            fails = b"Ping" in body and not any(b"Ping" in earlier.body for earlier in posts)
+            posts.append(post)
+            self.send_response(500 if fails else 200)
             self.end_headers()
 
         def log_message(self, *_):
@@ -160,7 +162,6 @@ def test_approvers_are_told_through_an_outage_and_reminded(stack, shop, webhook)
     stack.configure(approvals=[{"approvers": ["fay", "gus"], "count": 2}])
     decided = stack.propose(shop)
     stack.client.reject(decided)
-    webhook.failures += [500]
     contract = stack.propose(shop, title="Ping <!channel> & <https://example.invalid|click>")
     first, again = until(lambda: len(posts := webhook.about(contract)) == 2 and posts)
     assert first == again
