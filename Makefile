@@ -1,18 +1,27 @@
 BIN := .venv/bin
-PYTHON ?= python3
+# The distribution's own, which is built with optimisations that one from pyenv lacks.
+export PYTHON ?= /usr/bin/python3
 # Unless told, uv ignores a certificate authority that was added to this host.
 export UV_SYSTEM_CERTS ?= 1
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python .venv
 
-.PHONY: specs demo test test-compose stored test-linear-schema test-real-model simulate faults bench generated lint install test-tools wheel system pins
+.PHONY: specs demo test test-slow engine test-compose stored test-linear-schema test-real-model simulate faults bench generated lint install test-tools wheel system pins
 
 demo: system .venv/runnable ## Run the main job on the bundled project
 	@$(BIN)/remit demo
 
-test: test-tools install ## Run every test, on real servers
+# Twice as many workers as two cores, since much of a test is waiting. The long files come first.
+PYTEST := $(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
+
+test: test-tools install engine ## Run the tests, on real servers
+	$(PYTEST) -m "not slow"
+
+test-slow: test-tools install engine ## Run the rest: installs, injected faults, and stacks of their own
+	$(PYTEST) -m slow
+
+engine:
 	@docker version >/dev/null || { echo "The tests need a running Docker engine. Unless you are root," \
 		'run `sudo usermod -aG docker $$USER` and log in again.' >&2; exit 1; }
-	$(BIN)/pytest -n 2 --dist loadfile
 
 test-compose: test-tools install ## Build the images, and kill replicas of the Compose stack mid-contract (as root)
 	@command -v debootstrap >/dev/null || apt-get install -y -qq --no-install-recommends debootstrap

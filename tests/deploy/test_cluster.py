@@ -16,6 +16,8 @@ from support.own_servers import HOST, free_ports
 from support.separate import Separate
 from support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "made-up"
 
 

@@ -31,6 +31,8 @@ from support.separate import Separate
 from support.stack import FIX, FORGE_TOKEN, PROVIDER_KEY, calling
 from support.waiting import eventually, until
 
+pytestmark = pytest.mark.slow
+
 MAIN_JOB = (
     *("gateway", "admission", "controller", "broker", "ledger", "relay"),
     *("implementation", "validator", "reviewer", "publisher"),

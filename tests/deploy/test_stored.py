@@ -45,6 +45,7 @@ def test_its_records_verify(stored):
 
 
 @every_version
+@pytest.mark.slow
 def test_its_state_opens_in_a_new_home_and_work_goes_on(stored, tmp_path, shop):
     home, expected = Home(tmp_path / "home"), expected_in(stored)
     with (stored / "backup.tar.gz").open("rb") as source, archive.reading(source) as backup:

@@ -18,6 +18,8 @@ from support.publishing import Publishing
 from support.stack import outcome
 from support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 WRITES = ("push", "open", "update", "ask")
 
 

@@ -141,6 +141,7 @@ def test_search_filters_and_pages_over_ten_thousand_contracts(stack, shop):
     assert "10,000" in first
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(stack, shop, tmp_path):
     known, spec = stack.run(shop), application().openapi()
     for operation in (op for path in spec["paths"].values() for op in path.values()):

@@ -191,6 +191,7 @@ def test_each_occurrence_of_a_scheduled_goal_is_only_a_proposal(stack, product, 
     assert (outcome(first), first.approval) == ("stopped expired", None)
 
 
+@pytest.mark.slow
 def test_the_demo_goes_from_six_messages_to_an_endpoint_that_answers(stack):
     shown = stack.remit("demo", "--goal").stdout
     assert "6 items from feedback.csv" in shown

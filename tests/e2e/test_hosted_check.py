@@ -15,6 +15,8 @@ from support.publishing import Publishing
 from support.stack import FORGE_TOKEN, PROVIDER_KEY, calling
 from support.tools import tool
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 WORKFLOW = ROOT / ".github/workflows/remit-check.yml"
 # The steps that install things have no id, and are not run.

@@ -198,6 +198,7 @@ HOPS = {
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_traces_rotation_and_a_restart_on_a_stack_of_its_own(stack, shop, tmp_path):
     """One test, since each would otherwise pay for starting a stack."""
     own, collector = Stack(tmp_path / "own"), Collector()

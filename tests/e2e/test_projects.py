@@ -12,6 +12,8 @@ from support.project import Project
 from support.registry import Registry
 from support.stack import FIX, outcome
 
+pytestmark = pytest.mark.slow
+
 ONCE = {"repairs": 0}
 
 PYTHON = {

@@ -5,10 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from remit_cli.demo import project, script
 from remit_cli.demo.scripted_model import ScriptedModel
 from remit_cli.stack import control
 from remit_config.home import Home
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 

@@ -39,6 +39,7 @@ def test_a_service_cannot_read_anothers_tables(stack):
             stack.query(service, "SELECT count(*) FROM remit_ledger.holds")
 
 
+@pytest.mark.slow
 def test_a_second_home_runs_beside_the_first_and_keeps_its_state(stack, shop, tmp_path):
     other = Stack(tmp_path / "a home with spaces")
     with other.running(), other.borrowed():

@@ -11,6 +11,8 @@ from faults import checker, rounds
 from faults.evidence import gather
 from faults.rig import Rig
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def evidence(tmp_path_factory):

@@ -6,17 +6,24 @@ import time
 _LIMIT_SECONDS = 90
 
 
+def _pause(started):
+    """Longer as the wait goes on, since looking takes the processor from what is waited for."""
+    waited = time.monotonic() - started
+    assert waited < _LIMIT_SECONDS, "it never happened"
+    return min(0.03 + waited / 5, 0.3)
+
+
 def until(condition):
-    give_up = time.monotonic() + _LIMIT_SECONDS
+    started = time.monotonic()
     while not (found := condition()):
-        assert time.monotonic() < give_up, "it never happened"
-        time.sleep(0.05)
+        time.sleep(_pause(started))
     return found
 
 
 async def eventually(condition):
     """As `until`, for an async condition."""
+    started = time.monotonic()
     async with asyncio.timeout(_LIMIT_SECONDS):
         while not (found := await condition()):
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(_pause(started))
     return found
