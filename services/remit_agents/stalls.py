@@ -51,7 +51,8 @@ class Pulse:
         except TimeoutError as error:
             if not alarm.expired():
                 raise
-            raise Stalled("".join(getattr(error.__cause__, "__notes__", ()))) from None
+            # The cancellation. Before Python 3.11.3 it is not also the `__cause__`.
+            raise Stalled("".join(getattr(error.__context__, "__notes__", ()))) from None
         finally:
             watching.cancel()
 

@@ -40,11 +40,11 @@ def test_no_call_is_forwarded_while_its_check_cannot_be_made(stack, shop, gate, 
 
 
 def test_an_agent_that_stalls_is_ended_and_tried_again(stack, shop, gate):
-    stack.configure(stall="3s")
+    stack.configure(stall="2s")
     hangs = stack.command("echo Thinking.; sleep 606", stack.provider(gate))
     status = stack.run(shop, agents={"implementation": hangs}, limits={"attempts": 2})
     assert (outcome(status), status.used.attempts) == ("stopped attempts", 2)
-    assert "stalled: it called no model for 3s" in status.detail
+    assert "stalled: it called no model for 2s" in status.detail
     assert "Thinking." in stack.remit("logs", status.id).stdout
     assert stack.running_in("implementation", "sleep", "606") == []
 
