@@ -134,6 +134,8 @@ def test_a_chat_gateways_bill_counts_once_the_answer_has_ended():
     ending, bill = (f"data: {json.dumps(event)}\n\n".encode() for event in (ending, bill))
     assert metered(CHAT, ending, bill) == expected(CHAT)
     assert metered(CHAT, bill, ending) is None
+    more = bill.replace(b'"delta": {}', b'"delta": {"content": "And"}')
+    assert metered(CHAT, ending, more) is None
 
 
 def test_ollama_omits_a_count_of_zero():

@@ -29,7 +29,10 @@ class _Meter(Meter):
 
     def _bill(self, event: Json) -> Usage | None:
         choices = event.get("choices") or ()
-        self._answered |= any(choice.get("finish_reason") for choice in choices)
+        if any(choice.get("finish_reason") for choice in choices):
+            self._answered = True
+        elif any(any((choice.get("delta") or {}).values()) for choice in choices):
+            self._answered, self.usage = False, None
         # Some servers put a running count in every chunk, which is no bill if the stream is cut.
         # Gateways such as LiteLLM put the bill in a later chunk, beside a choice that says nothing.
         if self.streamed and choices and not self._answered:
