@@ -40,7 +40,7 @@ class Tap:
     async def close(self) -> None:
         """Hand back what has come and not been taken, so that another replica gets it at once."""
         self._closed = True
-        await self._replies.unsubscribe()
+        await self._replies.drain()  # type: ignore[no-untyped-call]
         while not self._arrived.empty():
             if (message := self._arrived.get_nowait()).reply:
                 await message.nak()

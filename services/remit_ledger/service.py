@@ -21,15 +21,13 @@ from remit_record import Signed, Untrusted, open_mandate
 
 # As long as the relay's own ids.
 _CALL_ID_LENGTH = 32
-# Less than any model call takes, so only calls that are made side by side ever wait for it.
-_BETWEEN_COMMITS_SECONDS = 0.005
 # The relay sends its reports in bursts, which arrive well within this.
 _SETTLE_WITHIN_SECONDS = 0.01
 
 
 async def install(service: Service) -> None:
     # One contract's holds take turns for its account, so those that wait share the next commit.
-    holds = Groups(service.spawn, partial(_reserve, service), _BETWEEN_COMMITS_SECONDS)
+    holds = Groups(service.spawn, partial(_reserve, service))
     await service.answer_directly(ReservationRequest, partial(_asked, service, holds))
     await service.answer(HoldsRequest, reports.holds)
     await service.answer(SpendRequest, reports.spend)

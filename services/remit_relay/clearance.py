@@ -13,7 +13,7 @@ import hashlib
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 
 import structlog
@@ -36,6 +36,7 @@ from remit_relay.slots import slot
 # Long enough for the last call's settlement, which follows its reply, to free its hold.
 _WAIT_FOR_HOLDS_SECONDS = 3
 _WAIT_FOR_LEDGER_SECONDS = 30
+_WAIT_FOR_BROKER_SECONDS = 11
 
 
 @dataclass(frozen=True)
@@ -82,13 +83,12 @@ class Clearance:
     ) -> tuple[str, int]:
         """The call's id, and the most output that its hold covers."""
         # New for each forward, so that no two calls ever share a hold.
-        call_id, held = uuid.uuid4().hex, lease.data
-        check = LeaseCheck(order=held.order, generation=held.generation, worker=held.worker)
+        call_id = uuid.uuid4().hex
         try:
             # 5
             output_tokens = await _reserve(self._service, lease, call_id, call, tariff)
             # 6: last, so that little lies between the broker's word and the call.
-            ruling = await self._checks.join((lease.contract, check), None)
+            ruling = await self._check(lease)
         except Unavailable as error:
             self._reports.make(lease.contract, CallVoided(call=call_id, reason=str(error)))
             raise Refusal("unavailable", f"The relay refused the call: {error}.") from None
@@ -97,6 +97,15 @@ class Clearance:
             self._reports.make(lease.contract, CallVoided(call=call_id, reason=reason))
             raise Refusal("authority", reason)
         return call_id, output_tokens
+
+    async def _check(self, lease: Signed[LeaseGranted]) -> Ruling:
+        held = lease.data
+        check = LeaseCheck(order=held.order, generation=held.generation, worker=held.worker)
+        # Its own bound, or a call would sit out the question before its own as well.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_WAIT_FOR_BROKER_SECONDS):
+                return await self._checks.join((lease.contract, check), None)
+        raise Unavailable(f"no answer to {check.type}: it timed out")
 
     async def _ask_broker(self, asked: tuple[str, LeaseCheck], calls: list[None]) -> list[Ruling]:
         """One answer serves each call under a lease whose hold was in before the question left."""

@@ -80,12 +80,7 @@ async def _pass_on(
     request: web.Request, reply: aiohttp.ClientResponse, meter: Meter
 ) -> web.StreamResponse:
     """Read the reply to its end even if the caller has gone: its last words are the bill."""
-    headers = {"Content-Type": reply.content_type}
-    if reply.content.is_eof() and not reply.content.exception():  # All here, so one write will do.
-        meter.feed(whole := reply.content.read_nowait())
-        meter.finish()
-        return web.Response(body=whole, headers=headers)
-    response = web.StreamResponse(headers=headers)
+    response = web.StreamResponse(headers={"Content-Type": reply.content_type})
     with suppress(ConnectionError):
         await response.prepare(request)
     try:

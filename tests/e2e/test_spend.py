@@ -1,6 +1,7 @@
 """Reconciling, reporting and capping spend, and usage that was only observed."""
 
 import asyncio
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -14,9 +15,10 @@ from remit_config.home import read_trust
 from remit_contracts import events
 from remit_contracts.message import Fact
 from remit_contracts.parties import Party
+from remit_contracts.requests import ReservationRequest
 from remit_record import Record, peek, verify
 from support import models
-from support.calls import Caller, answer, gated
+from support.calls import Caller, answer, gated, overheard
 from support.project import Project
 from support.stack import outcome
 from support.waiting import until
@@ -135,17 +137,17 @@ def test_the_daily_cap_spans_contracts_and_counts_holds(stack, shop):
 def test_holds_that_share_a_commit_count_against_the_cap_one_by_one(stack, shop):
     stack.configure(repositories={"shop": {"url": str(shop.path), "usd_per_day": "0.035"}})
     caller = Caller(stack, shop, model := gated(stack))
-    first = caller.begin(max_output_tokens=1000)
-    until(lambda: model.requests)
-    with stack.paused("ledger"):
-        calls = [caller.begin(max_output_tokens=1000) for _ in range(9)]
-        until(lambda: len(stack.process("relay").net_connections()) > len(calls) + 4)
+    # The first to arrive is committed alone, and the rest gather behind it.
+    with overheard(stack, ReservationRequest) as asked, stack.paused("ledger"):
+        calls = [caller.begin(max_output_tokens=1000) for _ in range(10)]
+        until(lambda: len(asked) >= len(calls))
     until(lambda: sum(call.done() for call in calls) >= 7)
     model.open()
-    assert sorted(str(answer(call.result())) for call in (first, *calls)) == [
-        *["200"] * 3,
-        *["budget"] * 7,
-    ]
+    assert Counter(answer(call.result()) for call in calls) == {200: 3, "budget": 7}
+    held = stack.query(
+        "ledger", "SELECT made_at FROM holds WHERE contract = $1", caller.contract.id
+    )
+    assert len(set(map(tuple, held))) < len(held)
 
 
 def test_a_repositorys_cap_leaves_other_repositories_alone(stack, shop, tmp_path):

@@ -7,10 +7,13 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from hashlib import sha256
 
 import httpx2
 
+from remit_bus import subjects, wire
+from remit_bus.provision import SETUP
 from remit_cli.demo.scripted_model import ScriptedModel, say
 from remit_cli.stack.processes import tied
 from remit_cli.stack.wiring import Wiring
@@ -95,6 +98,27 @@ def gated(stack):
     model = stack.serve(ScriptedModel(script))
     model.open, model.most_at_once = opened.set, 0
     return model
+
+
+@contextmanager
+def overheard(stack, kind):
+    """A list that grows with each request of this kind on the bus."""
+    heard = []
+
+    async def note(message):
+        heard.append(message)
+
+    async def listen():
+        bus = await wire.connect(Wiring.read(stack.home).nats_url(SETUP), SETUP)
+        await bus.subscribe(subjects.request(kind), cb=note)
+        await bus.flush()
+        return bus
+
+    bus = stack.portal.call(listen)
+    try:
+        yield heard
+    finally:
+        stack.portal.call(bus.close)
 
 
 def free_port():

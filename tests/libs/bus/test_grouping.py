@@ -1,4 +1,5 @@
 import asyncio
+from contextvars import ContextVar
 
 import pytest
 
@@ -10,7 +11,11 @@ class Work:
 
     def __init__(self):
         self.begun, self.gate, self.tasks = asyncio.Queue(), asyncio.Semaphore(0), []
-        self.groups = Groups(lambda work: self.tasks.append(asyncio.create_task(work)), self.double)
+        self.groups = Groups(self.spawn, self.double)
+
+    def spawn(self, work):
+        self.tasks.append(asyncio.create_task(work))
+        return self.tasks[-1]
 
     async def double(self, key, items):
         self.begun.put_nowait((key, items))
@@ -60,12 +65,26 @@ async def test_one_who_leaves_does_not_disturb_the_rest():
     assert await work.let_through(stayed) == [4]
 
 
-async def test_nobody_waits_on_work_that_was_cancelled():
+@pytest.mark.parametrize("begun", [True, False])
+async def test_nobody_waits_on_work_that_was_cancelled(begun):
     work = Work()
     first = work.groups.join("a", 1)
-    await work.begun.get()
+    if begun:
+        await work.begun.get()
     later = work.groups.join("a", 2)
     work.tasks[0].cancel()
     await asyncio.wait([first, later])
     assert [first.cancelled(), later.cancelled()] == [True, True]
     assert await work.let_through(work.groups.join("a", 3)) == [6]
+
+
+async def test_each_group_works_in_its_first_members_context():
+    trace = ContextVar("trace")
+
+    async def traced(_, items):
+        return [trace.get()] * len(items)
+
+    groups = Groups(asyncio.create_task, traced, rest_seconds=0.01)
+    for name in ("one", "two"):
+        trace.set(name)
+        assert await groups.join("a", None) == name

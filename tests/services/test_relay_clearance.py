@@ -1,0 +1,29 @@
+"""Calls may share a lease check, but none rides on a yes that was asked for before it."""
+
+import asyncio
+from types import SimpleNamespace
+
+from remit_contracts.requests import Ruling
+from remit_relay.clearance import Clearance
+
+HELD = SimpleNamespace(order="1", generation=1, worker="0" * 64)
+LEASE = SimpleNamespace(contract="c" * 12, data=HELD)
+
+
+async def test_a_call_that_comes_during_a_check_learns_of_a_revocation_that_followed_it():
+    questions = asyncio.Queue()
+
+    async def ask(*_):
+        questions.put_nowait(answer := asyncio.Future())
+        return await answer
+
+    clearance = Clearance(SimpleNamespace(spawn=asyncio.create_task, ask=ask), None)
+    early = asyncio.create_task(clearance._check(LEASE))
+    before_revocation = await questions.get()
+    late = asyncio.create_task(clearance._check(LEASE))
+    await asyncio.sleep(0)
+    before_revocation.set_result(Ruling())
+    assert (await early).refusal is None
+    assert not late.done()
+    (await questions.get()).set_result(Ruling(refusal="ended"))
+    assert (await late).refusal == "ended"
