@@ -13,17 +13,19 @@ from types import SimpleNamespace
 import aiohttp
 
 from benchmarks import peers
-from benchmarks.figures import Figure, cpu_seconds, ms, p99, running
+from benchmarks.figures import Figure, cpu_seconds, ms, p99, running, timed
 from benchmarks.provider import STREAM_SECONDS
 from remit_cli.stack import roster
 from remit_cli.stack.wiring import Wiring
 from support.calls import Caller
 
 CHAT = "/v1/chat/completions"
-ROUNDS, CALLS, CLIENTS, SECONDS = 5, 200, 16, 4
+ROUNDS, CALLS, PACED_CALLS, CLIENTS, SECONDS = 5, 200, 10, 16, 4
 _PROMPT = [{"role": "user", "content": "word " * 4000}]
+# Long enough for the last call's bookkeeping to be done, as it is between an agent's calls.
+_PACE_SECONDS = 0.25
 # For the listeners to finish with one turn before the next begins.
-_REST_SECONDS = 1.5
+_REST_SECONDS = 1
 
 
 def measure(folder):
@@ -33,39 +35,36 @@ def measure(folder):
         running(folder) as (stack, shop),
         peers.skeleton(Wiring.read(stack.home), direct) as skeleton,
     ):
-        limits = {"usd": 10**6, "tokens": 10**12}
-        caller = Caller(stack, shop, SimpleNamespace(base_url=f"{direct}/v1"), limits=limits)
-        calls = [caller.request(CHAT, messages=_PROMPT, stream=on) for on in (False, True)]
-        # The rate counts only once the books have caught up with it.
-        ours = _Route(caller.relay, *calls, partial(_booked, caller))
-        plain, bare, theirs = (_Route(url, *calls) for url in (direct, skeleton, litellm))
-        cpu = Counter()
+        stack.configure(concurrent_contracts=CLIENTS, workers=CLIENTS)
+        model, limits = SimpleNamespace(base_url=f"{direct}/v1"), {"usd": 10**6, "tokens": 10**12}
+        callers = [Caller(stack, shop, model, limits=limits)]
+        whole = [callers[0].request(CHAT, messages=_PROMPT)] * CLIENTS
+        streamed = callers[0].request(CHAT, messages=_PROMPT, stream=True)
+        urls = direct, skeleton, litellm, callers[0].relay
+        routes = plain, bare, theirs, ours = [_Route(url) for url in urls]
+        # A rate counts only once the books have caught up with it.
+        settle = partial(_booked, callers, ours)
         for _ in range(ROUNDS):
-            for route in (plain, bare, theirs):
-                asyncio.run(route.one_by_one())
-            asyncio.run(theirs.all_at_once())
-            asyncio.run(ours.one_by_one())
+            for route in routes:
+                asyncio.run(route.one_by_one(whole[0], streamed))
             time.sleep(_REST_SECONDS)
-            cpu.subtract(_cpu(stack))
-            asyncio.run(ours.all_at_once())
-            time.sleep(_REST_SECONDS)
-            cpu.update(_cpu(stack))
+        rates = {"one contract": _race(stack, ours, theirs, whole, settle)}
+        callers += [Caller(stack, shop, model, limits=limits) for _ in range(CLIENTS - 1)]
+        apart = [caller.request(CHAT, messages=_PROMPT) for caller in callers]
+        rates[f"{CLIENTS} contracts"] = _race(stack, ours, theirs, apart, settle)
 
-    for name, pick in (("p50", median), ("p99", p99)):
-        added, least, peer = (
-            pick(r.latencies) - pick(plain.latencies) for r in (ours, bare, theirs)
-        )
+    for name, pick in (
+        ("p50", lambda route: median(route.latencies)),
+        ("p99", lambda route: p99(route.latencies)),
+        ("p50 after a pause", lambda route: median(route.paced)),
+    ):
+        added, least, peer = (pick(route) - pick(plain) for route in (ours, bare, theirs))
         beside = f"LiteLLM {ms(peer)}, skeleton {ms(least)}"
         yield Figure(f"latency added, {name}", ms(added), beside, "a quarter", added <= peer / 4)
-    yield Figure(
-        f"calls a second, {CLIENTS} clients",
-        f"{ours.rate:.0f}",
-        f"LiteLLM {theirs.rate:.0f}",
-        "three times",
-        ours.rate >= 3 * theirs.rate,
-    )
-    shares = (f"{name} {ms(seconds / ours.rushed)}" for name, seconds in cpu.most_common(8))
-    yield f"       CPU for each of those calls: {', '.join(shares)}"
+    for name, (rate, peer, cpu) in rates.items():
+        beside, met = f"LiteLLM {peer:.0f}", rate >= 3 * peer
+        yield Figure(f"calls a second, {name}", f"{rate:.0f}", beside, "three times", met)
+        yield f"       CPU for each: {', '.join(f'{who} {ms(spent)}' for who, spent in cpu)}"
     yield Figure(
         "first streamed byte",
         ms(median(ours.first_bytes)),
@@ -75,9 +74,23 @@ def measure(folder):
     )
 
 
-def _booked(caller, calls):
-    while caller.spend.version < 2 * calls:
-        time.sleep(0.02)
+def _race(stack, ours, theirs, requests, settle):
+    """Both rates with a client for each request, and what each of our calls cost each process."""
+    cpu, seconds, before = Counter(), Counter(), {route: route.made for route in (ours, theirs)}
+    for _ in range(ROUNDS):
+        seconds[theirs] += timed(lambda: asyncio.run(theirs.all_at_once(requests)))
+        cpu.subtract(_cpu(stack))
+        seconds[ours] += timed(lambda: (asyncio.run(ours.all_at_once(requests)), settle()))
+        time.sleep(_REST_SECONDS)
+        cpu.update(_cpu(stack))
+    made = {route: route.made - count for route, count in before.items()}
+    shares = [(name, spent / made[ours]) for name, spent in cpu.most_common(8)]
+    return made[ours] / seconds[ours], made[theirs] / seconds[theirs], shares
+
+
+def _booked(callers, route):
+    while sum(caller.spend.version for caller in callers) < 2 * route.made:
+        time.sleep(0.05)
 
 
 def _cpu(stack):
@@ -89,32 +102,27 @@ def _cpu(stack):
 
 
 class _Route:
-    def __init__(self, url, whole, streamed, settle=lambda _: None):
-        self._url, self._whole, self._streamed, self._settle = url, whole, streamed, settle
-        self.latencies, self.first_bytes = [], []
-        self._made = self.rushed = self._rush_seconds = 0
+    def __init__(self, url):
+        self._url, self.made = url, 0
+        self.latencies, self.paced, self.first_bytes = [], [], []
 
-    @property
-    def rate(self):
-        return self.rushed / self._rush_seconds
-
-    async def one_by_one(self):
+    async def one_by_one(self, whole, streamed):
         async with aiohttp.ClientSession() as http:
-            seconds = [(await self._call(http, self._whole))[1] for _ in range(20 + CALLS)]
+            seconds = [(await self._call(http, whole))[1] for _ in range(20 + CALLS)]
             self.latencies += seconds[20:]
-            self.first_bytes += [(await self._call(http, self._streamed))[0] for _ in range(3)]
+            for _ in range(PACED_CALLS):
+                await asyncio.sleep(_PACE_SECONDS)
+                self.paced.append((await self._call(http, whole))[1])
+            self.first_bytes += [(await self._call(http, streamed))[0] for _ in range(3)]
 
-    async def all_at_once(self):
-        async def keep_calling():
-            while time.perf_counter() < started + SECONDS:
-                await self._call(http, self._whole)
+    async def all_at_once(self, requests):
+        async def keep_calling(request):
+            while time.perf_counter() < until:
+                await self._call(http, request)
 
-        before, started = self._made, time.perf_counter()
+        until = time.perf_counter() + SECONDS
         async with aiohttp.ClientSession() as http:
-            await asyncio.gather(*(keep_calling() for _ in range(CLIENTS)))
-        self._settle(self._made)
-        self.rushed += self._made - before
-        self._rush_seconds += time.perf_counter() - started
+            await asyncio.gather(*map(keep_calling, requests))
 
     async def _call(self, http, request):
         """Seconds to the first byte, and to the last."""
@@ -129,5 +137,5 @@ class _Route:
             await reply.content.readany()
             first = time.perf_counter() - started
             await reply.read()
-        self._made += 1
+        self.made += 1
         return first, time.perf_counter() - started
