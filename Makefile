@@ -1,6 +1,7 @@
 BIN := .venv/bin
-# The distribution's own, which is built with optimisations that one from pyenv lacks.
-export PYTHON ?= /usr/bin/python3
+# The distribution's own if it is 3.11 or later: it has optimisations that one from pyenv lacks.
+SYSTEM_PYTHON := $(shell /usr/bin/python3 -c 'import tomllib' 2>/dev/null && echo /usr/bin/python3)
+export PYTHON ?= $(or $(SYSTEM_PYTHON),python3)
 # Unless told, uv ignores a certificate authority that was added to this host.
 export UV_SYSTEM_CERTS ?= 1
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python .venv

@@ -21,6 +21,8 @@ from remit_record import Key, from_header, verify
 from support.stack import FIX, Stack, calling, outcome
 from support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 SECRET_PATH = "/services/made-up-secret"
 NOTIFY = {"url": "$WEBHOOK"}
 SERVICES_AT_WORK = (

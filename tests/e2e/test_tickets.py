@@ -20,6 +20,8 @@ from support.trackers.gitea import GiteaDesk
 from support.trackers.network import Wire, hang_up, is_comment
 from support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 FILES = {"src/price": "1\n", "tests/check.sh": "grep -x 2 src/price\n"}
 PROMPT = "Work on {{ issue.identifier }}{% if attempt %} again{% endif %}: {{ issue.description }}"
 

@@ -5,7 +5,6 @@ As a program, this is `remit serve ROLE` with such a Codex: SOCKET ROLE.
 
 import base64
 import json
-import shutil
 import sys
 from datetime import UTC, datetime
 from functools import partial
@@ -16,6 +15,7 @@ from remit_cli.commands.operate import serve
 from remit_harness import CodexSubscription, codex_subscription
 from remit_harness.codex_subscription import _argv as native
 from remit_sandbox import RELAY_URL
+from support.host import on_this_host
 
 BASE_URL = f"{RELAY_URL}/backend-api"
 
@@ -34,7 +34,7 @@ def made_up_login(path):
 def caged(socket):
     """Stands in for the function that gives Codex's command line."""
     bridge = Path(__file__).with_name("loopback_only.py")
-    cage = (shutil.which("bwrap"), "--dev-bind", "/", "/", "--unshare-net")
+    cage = (*on_this_host(), "--unshare-net")
     cage += ("--die-with-parent", sys.executable, "-I", str(bridge))
     cage += (RELAY_URL.rpartition(":")[2], str(socket))
     return lambda state: (*cage, *native(state))

@@ -10,6 +10,7 @@ import pytest
 
 from remit_sandbox import Bounds, Bubblewrap, Room, SandboxUnavailable, reading
 from remit_sandbox.launcher.arguments import explain_refusal
+from support.host import on_this_host
 
 
 @pytest.fixture
@@ -72,7 +73,7 @@ import asyncio, pathlib, remit_sandbox as s
 room = s.Room(pathlib.Path({str(workspace)!r}), s.reading(), s.Bounds())
 asyncio.run(s.Bubblewrap().run(room, ["true"]))
 """
-    host = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns", "--uid", "1000"]
+    host = [*on_this_host(), "--unshare-user", "--disable-userns", "--uid", "1000"]
     caller = await asyncio.create_subprocess_exec(*host, sys.executable, "-c", program, stderr=PIPE)
     _, errors = await caller.communicate()
     assert b"SandboxUnavailable: bwrap:" in errors

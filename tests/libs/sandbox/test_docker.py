@@ -30,6 +30,7 @@ from remit_sandbox import (
 from remit_sandbox.launcher.engine import labels
 from remit_sandbox.launcher.engine.client import require_fit
 from remit_sandbox.launcher.keeper.orders import GATE
+from support.host import on_this_host
 from support.images import image
 
 
@@ -144,7 +145,7 @@ room = s.Room(folder, s.everything(), s.Bounds())
 asyncio.run(s.Docker({driver.image!r}).run(room, ["cp", "in", "out"]))
 print((folder / "out").read_text())
 """
-    apart = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", tmp_path]
+    apart = [*on_this_host(), "--tmpfs", tmp_path]
     caller = await asyncio.create_subprocess_exec(
         *apart, sys.executable, "-c", program, stdout=PIPE
     )
