@@ -77,7 +77,8 @@ def on_subscription(stack, tmp_path):
     login = subscription.made_up_login(tmp_path / "auth.json")
     stack.cleanup.callback(login.unlink)
     command = tied(sys.executable, "-P", subscription.__file__, str(socket), "implementation")
-    worker = subprocess.Popen(command, env=stack.env, stderr=subprocess.DEVNULL)
+    env = stack.env | {"PYTHONPATH": str(Path(subscription.__file__).parents[1])}
+    worker = subprocess.Popen(command, env=env)
     stack.cleanup.callback(worker.wait)
     stack.cleanup.callback(worker.kill)
     entry = {"backend": "codex", "model": "gpt-5.5", "metering": "observed", "login": str(login)}

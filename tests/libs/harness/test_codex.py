@@ -78,6 +78,7 @@ async def test_a_model_that_calls_tools_from_javascript_works(run, scripted, wor
 async def test_commands_get_no_key_and_cannot_change_the_configuration(run, scripted, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-host-key")
     script = (
+        "exec 2>&1;"  # Two streams would reach the log in either order.
         "env | grep -c KEY; cat /proc/[0-9]*/environ | grep -c host-ke[y];"
         "cd $CODEX_HOME; echo >>config.toml || rm config.toml; grep -c untrusted config.toml"
     )
