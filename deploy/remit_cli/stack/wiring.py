@@ -2,15 +2,14 @@
 
 import json
 import os
-import random
 import secrets
-import socket
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from remit_bus import Settings, provision, subjects
+from remit_cli.stack.ports import choose_ports
 from remit_cli.stack.processes import Program, tied
 from remit_cli.stack.servers import HOST
 from remit_cli.stack.workflow import GivenWorkflow
@@ -18,8 +17,6 @@ from remit_config.config import Config
 from remit_config.home import Home, write_private
 from remit_contracts.parties import SERVICES, Party
 
-# Below the range for outgoing connections, so none takes a port while its service restarts.
-_PORTS = range(20_000, 32_000)
 _LISTENERS = ("nats", "postgres", Party.RELAY, Party.GATEWAY, *(f"{s}.monitor" for s in SERVICES))
 # How to find programs and reach the network. No other variable is inherited.
 _INHERITED = (
@@ -50,11 +47,7 @@ class Wiring:
             for name in ("bus_passwords", "database_passwords")
         }
         # An outside system's URL names its port, and a browser keeps its key by the board's.
-        ports = {name: port for name, port in stored.get("ports", {}).items() if _is_free(port)}
-        unused = random.sample(_PORTS, len(_PORTS))
-        free = (port for port in unused if port not in ports.values() and _is_free(port))
-        ports |= {name: next(free) for name in _LISTENERS if name not in ports}
-        wiring = cls(home, ports, **kept)
+        wiring = cls(home, choose_ports(_LISTENERS, stored.get("ports", {})), **kept)
         wiring.save()
         return wiring
 
@@ -117,11 +110,3 @@ def credentials_of(service: Party, config: Config) -> list[str]:
 
 def _file(home: Home) -> Path:
     return home.stack / "wiring.json"
-
-
-def _is_free(port: int) -> bool:
-    try:
-        socket.create_server((HOST, port)).close()
-    except OSError:
-        return False
-    return True
