@@ -89,10 +89,9 @@ async def lock_cap(tx: Transaction, name: str, usd: Decimal, repository: str | N
     # Caps span accounts, so reservations under any cap take turns. The lock ends with the commit.
     await tx.db.execute("SELECT pg_advisory_xact_lock(hashtext(current_schema()), 0)")
     (used,) = await tx.db.fetch(
-        """SELECT coalesce(sum(usd) FILTER (WHERE state <> 'held'), 0),
-                  coalesce(sum(usd) FILTER (WHERE state = 'held'), 0)
-           FROM holds JOIN accounts USING (contract)
-           WHERE made_at >= date_trunc('day', now(), 'UTC')
+        """SELECT coalesce(sum(days.settled_usd), 0), coalesce(sum(days.held_usd), 0)
+           FROM days JOIN accounts USING (contract)
+           WHERE day >= (now() AT TIME ZONE 'UTC')::date
              AND ($1::text IS NULL OR repository = $1)""",
         repository,
     )

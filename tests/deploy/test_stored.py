@@ -54,6 +54,9 @@ def test_its_state_opens_in_a_new_home_and_work_goes_on(stored, tmp_path, shop):
     stack.remit("restore", stored / "backup.tar.gz")
     with stack.running(), stack.borrowed():
         assert {contract: facts(stack, contract) for contract in expected} == expected
+        spent = stack.client.spend().total
+        (counted,) = stack.query("ledger", "SELECT sum(settled_usd), sum(held_usd) FROM days")
+        assert tuple(counted) == (spent.settled_usd, spent.held_usd)
         assert outcome(stack.run(shop)) == "published"
 
         assert stack.client.collect().artifacts > 0

@@ -163,6 +163,23 @@ def test_a_repositorys_cap_leaves_other_repositories_alone(stack, shop, tmp_path
     assert outcome(stack.wait(later.contract)) == "stopped budget"
 
 
+def test_a_call_counts_against_the_day_of_its_hold_whenever_it_is_settled(stack, shop):
+    stack.configure(repositories={"shop": {"url": str(shop.path), "usd_per_day": "0.015"}})
+    caller = Caller(stack, shop, model := gated(stack))
+    yesterdays = caller.begin(max_output_tokens=1000)
+    until(lambda: model.requests)
+    earlier = "UPDATE holds SET made_at = made_at - interval '24 hours' WHERE contract = $1"
+    stack.query("ledger", earlier, caller.contract.id)
+    todays = caller.begin(max_output_tokens=1000)
+    until(lambda: len(model.requests) == 2)
+    model.open()
+    assert (answer(yesterdays.result()), answer(todays.result())) == (200, 200)
+
+    each = caller.booked(4).settled_usd / 2
+    days = "SELECT settled_usd, held_usd FROM days WHERE contract = $1"
+    assert list(map(tuple, stack.query("ledger", days, caller.contract.id))) == [(each, 0)] * 2
+
+
 def test_observed_usage_counts_and_unknown_usage_never_looks_free(stack, shop):
     caller = Caller(stack, shop, "none", limits={"tokens": 5000})
     contract = caller.contract
