@@ -4,8 +4,11 @@ The lines are read and written here because `git bundle` can only name what is a
 would mean writing in a user's repository, and older versions unpack without checking objects.
 """
 
+import os
 import re
+import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -60,20 +63,33 @@ async def write(
         raise
 
 
-async def unpack(git: Git, bundle: Path) -> dict[str, str]:
+async def unpack(git: Git, bundle: Path, kept: Path | None = None) -> dict[str, str]:
     """Take in an untrusted bundle, and return the refs to keep for it (ids by name).
 
     Every object must be well formed and refer only to objects that are present, so a repository
     filled this way has whole histories and no tree with `..`, `.git` or a repeated name in it.
+    `kept` is for a repository's first bundle, as `Repository.from_bundles` describes.
     """
+    packs = git.directory / "objects/pack"
     try:
         # Unbuffered, so that git reads on from exactly where the header ends.
         with bundle.open("rb", buffering=0) as file:
             refs = _read_header(file)
+            if kept and kept.exists():
+                _link(kept, packs)
+                return refs
             await git.run("index-pack", "--stdin", "--fix-thin", _STRICT, stdin=file)
     except (GitError, OSError) as error:
         raise GitError(f"cannot use the bundle {printable(bundle.name)}: {error}") from error
+    if kept:
+        with suppress(OSError):  # another job was first, or the disk has no hard links
+            _link(packs, git.directory / "kept").rename(kept)
     return refs
+
+
+def _link(folder: Path, into: Path) -> Path:
+    """Git never writes to a finished pack, so repositories can share one."""
+    return shutil.copytree(folder, into, copy_function=os.link, dirs_exist_ok=True)
 
 
 def _read_header(file: IO[bytes]) -> dict[str, str]:

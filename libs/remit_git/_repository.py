@@ -35,15 +35,19 @@ class Repository:
         self._git = git
 
     @classmethod
-    async def from_bundles(cls, path: Path, *bundles: Path) -> Self:
+    async def from_bundles(cls, path: Path, *bundles: Path, kept: Path | None = None) -> Self:
         """Fill a new or empty folder from untrusted bundles, each after those it builds on.
 
         Raises GitError if one is damaged, incomplete or holds a dangerous object.
+
+        Checking a large bundle takes seconds. `kept`, on the same disk, names a folder for the
+        first one's checked objects. It is made if it is absent, and trusted if it is there: so
+        its name must stand for that bundle's exact bytes, and no one else may write in it.
         """
         git = await _objects.create_bare(path)
         refs: dict[str, str] = {}
-        for bundle in bundles:
-            refs = await _bundle.unpack(git, bundle) | refs
+        for place, bundle in enumerate(bundles):
+            refs = await _bundle.unpack(git, bundle, None if place else kept) | refs
         commands = "".join(f"create {name}\0{target}\0" for name, target in refs.items())
         await git.run("update-ref", "--stdin", "-z", stdin=encode(commands))
         return cls(git)

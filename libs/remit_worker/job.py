@@ -15,6 +15,7 @@ from remit_contracts.scope import naming
 from remit_git import GitError, Repository
 from remit_sandbox import Bounds, Transcript, sweep
 from remit_worker.lease import HeldLease
+from remit_worker.recent import RecentSources
 from remit_worker.sources import check_history, open_repository
 from remit_worker.workspaces import Bench, Workspace, bounds_for, driver_for
 
@@ -37,6 +38,7 @@ class Job(Generic[Ordered]):
     log: Transcript = field(default_factory=lambda: Transcript(_LOG_BYTES))
     # Fields of the result that hold however the job ends, such as the turns that it used.
     tally: dict[str, Any] = field(default_factory=dict)
+    recent: RecentSources | None = field(default=None, kw_only=True)
     _at_work: tuple[Repository, Workspace] | None = None
 
     def bounds(self) -> Bounds:
@@ -58,7 +60,7 @@ class Job(Generic[Ordered]):
     async def repository(self, candidate: Candidate | None) -> Repository:
         """The approved revision and, checked against what it claims to be, a candidate on it."""
         bundles = [self.contract.source.bundle, *([candidate.bundle] if candidate else [])]
-        repository = await open_repository(self.service, self.folder, bundles)
+        repository = await open_repository(self.service, self.folder, bundles, self.recent)
         await check_history(repository, self.contract, candidate)
         return repository
 

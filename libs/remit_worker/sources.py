@@ -10,13 +10,17 @@ from remit_contracts.evidence import Violation
 from remit_contracts.scope import Scope
 from remit_git import Repository, printable
 from remit_worker.errors import Failed
+from remit_worker.recent import RecentSources
 
 MOST_PATHS_NAMED = 50
 
 
-async def open_repository(service: Service, folder: Path, bundles: Sequence[str]) -> Repository:
+async def open_repository(
+    service: Service, folder: Path, bundles: Sequence[str], recent: RecentSources | None = None
+) -> Repository:
     files = [await service.artifacts.file(digest) for digest in bundles]
-    return await Repository.from_bundles(folder / "repository.git", *files)
+    kept = recent.place_for(bundles[0]) if recent else None
+    return await Repository.from_bundles(folder / "repository.git", *files, kept=kept)
 
 
 async def check_history(

@@ -8,7 +8,6 @@ to stop takes no more orders, and goes on with those that it has for `drain_seco
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Generic, TypeVar
 
 import structlog
@@ -30,6 +29,7 @@ from remit_worker.errors import Failed
 from remit_worker.folders import discard_abandoned, job_folder
 from remit_worker.job import Job
 from remit_worker.lease import HeldLease, LeaseLost
+from remit_worker.recent import RecentSources
 
 log = structlog.get_logger()
 
@@ -46,10 +46,18 @@ async def take_orders(service: Service, kind: type[Ordered], perform: Perform[Or
     It is cancelled if the lease is lost. It returns the result, or None if it has announced the
     outcome itself, or raises `Failed`.
     """
+    work, sources = service.settings.work, service.settings.work / "sources"
+    work.mkdir(mode=0o700, parents=True, exist_ok=True)
+    recent = RecentSources(await service.resources.enter_async_context(job_folder(sources)))
+
+    async def sweep() -> None:
+        recent.trim()
+        for folder in (work, sources):
+            await asyncio.to_thread(discard_abandoned, folder)
+
     # Again and again, since a replica that shares the folder may die and never come back.
-    sweep = partial(asyncio.to_thread, discard_abandoned, service.settings.work)
     service.repeat(sweep, every=housekeeping.EVERY_SECONDS)
-    worker = _Worker(service, perform)
+    worker = _Worker(service, perform, recent)
     service.on(kind, worker.take, when_ready=worker.has_room)
     await service.listen(
         subjects.event(AuthorityEnded.type), worker.hear_rumour, every_replica=True
@@ -57,8 +65,8 @@ async def take_orders(service: Service, kind: type[Ordered], perform: Perform[Or
 
 
 class _Worker(Generic[Ordered]):
-    def __init__(self, service: Service, perform: Perform[Ordered]) -> None:
-        self._service, self._perform = service, perform
+    def __init__(self, service: Service, perform: Perform[Ordered], recent: RecentSources) -> None:
+        self._service, self._perform, self._recent = service, perform, recent
         self._jobs: dict[asyncio.Task[None], HeldLease] = {}
 
     async def has_room(self) -> None:
@@ -98,7 +106,7 @@ class _Worker(Generic[Ordered]):
             # Authority may have ended since the grant, before there was a job to hear of it.
             await lease.renew()
             async with job_folder(self._service.settings.work) as folder:
-                job = Job(self._service, contract, order, lease, folder)
+                job = Job(self._service, contract, order, lease, folder, recent=self._recent)
                 try:
                     await self._while_leased(job)
                 except LeaseLost:

@@ -25,13 +25,13 @@ def measure(folder):
 
     with running(folder) as (stack, _):
         before = _peaks(stack)
-        publish(stack, stack.propose(project))
-        ours = timed(lambda: publish(stack, stack.propose(project)))
+        first, ours = (timed(lambda: publish(stack, stack.propose(project))) for _ in range(2))
         growth = max(peak - before[name] for name, peak in _peaks(stack).items())
     git, size = median(map(checkout, range(3))), sum(map(len, files.values())) / 10**6
     yield Figure(
         "50,000 files", f"{ours:.1f} s", f"git checkout {git:.1f} s", "ten times", ours <= 10 * git
     )
+    yield f"       The first contract took {first:.1f} s."
     yield Figure(
         "most that a service grew",
         f"{growth:.0f} MB",
