@@ -1,5 +1,6 @@
 import pytest
 
+from support.command import preloaded
 from support.gitea import real_gitea
 from support.project import Project
 from support.stack import Stack
@@ -7,7 +8,9 @@ from support.stack import Stack
 
 @pytest.fixture(scope="session")
 def shared_stack(tmp_path_factory):
+    launch = preloaded()
     with Stack(tmp_path_factory.mktemp("home")).running() as running:
+        running.launch = launch
         yield running
 
 

@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from support.command import fresh
 from support.stack import FIX
 
 
-def test_a_contract_from_proposal_to_verified_branch(stack, shop):
+def test_a_contract_from_proposal_to_verified_branch(stack, shop, monkeypatch):
+    monkeypatch.setattr(stack, "launch", fresh)
     proposed = stack.remit("propose", stack.draft(shop, f"echo Working.; {FIX}"))
     contract = proposed.stdout.removesuffix("\n")
     assert stack.json("status", contract)["state"] == "proposed"

@@ -3,8 +3,6 @@
 import asyncio
 import json
 import os
-import subprocess
-import sys
 from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from uuid import uuid4
@@ -20,6 +18,7 @@ from remit_cli.enrolment import initialise
 from remit_cli.stack import control, roster
 from remit_cli.stack.wiring import Wiring
 from remit_config.home import Home, read_key, write_private
+from support.command import fresh
 from support.waiting import until
 
 PROVIDER_KEY = "made-up-key-0123456789"
@@ -39,7 +38,7 @@ _CONFIG = {
 
 class Stack:
     def __init__(self, path):
-        self.home = Home(path)
+        self.home, self.launch = Home(path), fresh
         self.env = {"PATH": os.environ["PATH"], "REMIT_HOME": str(path), "KEY": PROVIDER_KEY}
         self.env["FORGE_TOKEN"] = FORGE_TOKEN
         self.config = deepcopy(_CONFIG)
@@ -70,14 +69,7 @@ class Stack:
 
     def remit(self, *arguments, code=0, stdin="", cwd=None):
         """Run the command, and require this exit code."""
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", "remit_cli", *map(str, arguments)],
-            env=self.env,
-            cwd=cwd,
-            input=stdin,
-            capture_output=True,
-            text=True,
-        )
+        done = self.launch(list(map(str, arguments)), self.env, cwd, stdin)
         assert "Traceback" not in done.stderr
         assert done.returncode == code, done.stdout + done.stderr
         return done

@@ -11,6 +11,7 @@ import pytest
 
 from remit_sandbox import Bounds, Bubblewrap, Docker, Room, reading
 from support.images import image
+from support.waiting import eventually
 
 FILES = (
     "CHANGELOG.md",
@@ -94,9 +95,10 @@ class Sleepers:
         return [found for found in processes if found.info["cmdline"] == [self._name, "600"]]
 
     async def until(self, count):
-        async with asyncio.timeout(60):
-            while len(self.alive()) != count:
-                await asyncio.sleep(0.02)
+        async def reached():
+            return len(self.alive()) == count
+
+        await eventually(reached)
 
 
 @pytest.fixture
