@@ -1,11 +1,23 @@
 """The sources that a worker has lately checked, so that its next job need not check them again."""
 
-import shutil
+import asyncio
 import time
 from pathlib import Path
+from typing import NamedTuple, Self
+from uuid import uuid4
+
+from remit_bus import Service, housekeeping
+from remit_sandbox import discard
+from remit_worker.folders import discard_abandoned, job_folder
 
 MOST_KEPT = 4
+MOST_BYTES = 2 * 2**30
 IDLE_SECONDS = 3600
+
+
+class _Use(NamedTuple):
+    at: float
+    size: int
 
 
 class RecentSources:
@@ -16,19 +28,42 @@ class RecentSources:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._used_at: dict[str, float] = {}
+        self._uses: dict[str, _Use] = {}
 
-    def place_for(self, digest: str) -> Path:
-        """Where the checked objects of the bundle with this digest are, or are to go."""
-        self._used_at.pop(digest, None)
-        self._used_at[digest] = time.monotonic()
-        self.trim()
+    @classmethod
+    async def of(cls, service: Service) -> Self:
+        """Swept until the service stops, and then removed."""
+        service.settings.work.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shared = service.settings.work / "sources"
+        recent = cls(await service.resources.enter_async_context(job_folder(shared)))
+
+        async def sweep() -> None:
+            await recent.trim()
+            await asyncio.to_thread(discard_abandoned, shared)
+
+        service.repeat(sweep, every=housekeeping.EVERY_SECONDS)
+        return recent
+
+    async def place_for(self, digest: str, size: int) -> Path | None:
+        """Where the checked objects of this bundle are or are to go, unless it is too large."""
+        if size > MOST_BYTES:
+            return None
+        self._uses.pop(digest, None)
+        self._uses[digest] = _Use(time.monotonic(), size)
+        await self.trim()
         return self._folder / digest
 
-    def trim(self, idle_seconds: float = IDLE_SECONDS) -> None:
-        since, latest = time.monotonic() - idle_seconds, list(self._used_at.items())[-MOST_KEPT:]
-        self._used_at = {digest: at for digest, at in latest if at > since}
-        for kept in list(self._folder.glob("*")):
-            if kept.name not in self._used_at:
-                # Renamed first: half of it must never be taken for the whole.
-                shutil.rmtree(kept.rename(kept.with_suffix(".old")))
+    async def forget(self, digest: str) -> None:
+        self._uses.pop(digest, None)
+        await self.trim()
+
+    async def trim(self, idle_seconds: float = IDLE_SECONDS) -> None:
+        since, room = time.monotonic() - idle_seconds, MOST_BYTES
+        for place, (digest, use) in enumerate(reversed(list(self._uses.items()))):
+            room -= use.size
+            if place >= MOST_KEPT or room < 0 or use.at <= since:
+                del self._uses[digest]
+        unwanted = [kept for kept in self._folder.glob("[!.]*") if kept.name not in self._uses]
+        # Renamed first: half of one must never be taken for the whole.
+        for hidden in [kept.rename(self._folder / f".{uuid4().hex}") for kept in unwanted]:
+            await asyncio.to_thread(discard, hidden)

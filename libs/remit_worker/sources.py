@@ -19,7 +19,7 @@ async def open_repository(
     service: Service, folder: Path, bundles: Sequence[str], recent: RecentSources | None = None
 ) -> Repository:
     files = [await service.artifacts.file(digest) for digest in bundles]
-    kept = recent.place_for(bundles[0]) if recent else None
+    kept = await recent.place_for(bundles[0], files[0].stat().st_size) if recent else None
     return await Repository.from_bundles(folder / "repository.git", *files, kept=kept)
 
 

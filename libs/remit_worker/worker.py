@@ -8,6 +8,7 @@ to stop takes no more orders, and goes on with those that it has for `drain_seco
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Generic, TypeVar
 
 import structlog
@@ -40,24 +41,21 @@ Ordered = TypeVar("Ordered", bound=Order)
 Perform = Callable[[Job[Ordered]], Awaitable[Result | None]]
 
 
-async def take_orders(service: Service, kind: type[Ordered], perform: Perform[Ordered]) -> None:
+async def take_orders(
+    service: Service,
+    kind: type[Ordered],
+    perform: Perform[Ordered],
+    recent: RecentSources | None = None,
+) -> None:
     """Call `perform` for each order that the broker leases to this worker.
 
     It is cancelled if the lease is lost. It returns the result, or None if it has announced the
-    outcome itself, or raises `Failed`.
+    outcome itself, or raises `Failed`. A service with several kinds gives each the same `recent`.
     """
-    work, sources = service.settings.work, service.settings.work / "sources"
-    work.mkdir(mode=0o700, parents=True, exist_ok=True)
-    recent = RecentSources(await service.resources.enter_async_context(job_folder(sources)))
-
-    async def sweep() -> None:
-        recent.trim()
-        for folder in (work, sources):
-            await asyncio.to_thread(discard_abandoned, folder)
-
     # Again and again, since a replica that shares the folder may die and never come back.
+    sweep = partial(asyncio.to_thread, discard_abandoned, service.settings.work)
     service.repeat(sweep, every=housekeeping.EVERY_SECONDS)
-    worker = _Worker(service, perform, recent)
+    worker = _Worker(service, perform, recent or await RecentSources.of(service))
     service.on(kind, worker.take, when_ready=worker.has_room)
     await service.listen(
         subjects.event(AuthorityEnded.type), worker.hear_rumour, every_replica=True
@@ -143,6 +141,8 @@ class _Worker(Generic[Ordered]):
             raise
         except Exception as error:  # noqa: BLE001  (the controller must hear of every failure)
             failed = _named(error)
+            if isinstance(error, GitError):  # the kept copy may be what is damaged
+                await self._recent.forget(job.contract.source.bundle)
             await job.keep_remains()
             result = await job.result(WorkFailed, failure=failed.failure, detail=failed.detail)
         if result:

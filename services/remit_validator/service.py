@@ -8,12 +8,13 @@ from remit_contracts.orders import PreparationOrdered, ValidationOrdered
 from remit_contracts.results import EnvironmentPrepared, ValidationFinished
 from remit_validator import memos, preparation
 from remit_validator.examination import Examination
-from remit_worker import HookRunner, Job, out_of_scope, take_orders
+from remit_worker import HookRunner, Job, RecentSources, out_of_scope, take_orders
 
 
 async def install(service: Service) -> None:
-    await take_orders(service, PreparationOrdered, _prepare)
-    await take_orders(service, ValidationOrdered, _validate)
+    recent = await RecentSources.of(service)
+    await take_orders(service, PreparationOrdered, _prepare, recent)
+    await take_orders(service, ValidationOrdered, _validate, recent)
     service.repeat(partial(memos.forget_unused, service), every=housekeeping.EVERY_SECONDS)
 
 

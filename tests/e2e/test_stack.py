@@ -39,6 +39,17 @@ def test_a_service_cannot_read_anothers_tables(stack):
             stack.query(service, "SELECT count(*) FROM remit_ledger.holds")
 
 
+def test_a_worker_keeps_a_checked_source_until_it_proves_damaged(stack, shop):
+    assert outcome(stack.wait(first := stack.start(shop))) == "published"
+    kept = f"work/implementation/sources/*/{first.source.bundle}/*.pack"
+    (pack,) = stack.home.path.glob(kept)
+    pack.unlink()
+
+    assert outcome(stack.run(shop)) == "stopped environment"
+    assert outcome(stack.run(shop)) == "published"
+    assert list(stack.home.path.glob(kept)) == [pack]
+
+
 @pytest.mark.slow
 def test_a_second_home_runs_beside_the_first_and_keeps_its_state(stack, shop, tmp_path):
     other = Stack(tmp_path / "a home with spaces")
@@ -50,7 +61,9 @@ def test_a_second_home_runs_beside_the_first_and_keeps_its_state(stack, shop, tm
         until(lambda: other.running_in("implementation", "sleep", "605"))
         processes = everyone(other)
         other.cleanup.pop_all()
+        assert list(other.home.path.glob("work/*/sources/*"))
         other.remit("down")
+        assert not list(other.home.path.glob("work/*/sources/*"))
         assert not any(map(roster.is_alive, processes))
         assert other.json("services", code=1) == []
 

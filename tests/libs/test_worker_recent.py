@@ -1,26 +1,47 @@
-from remit_worker.recent import MOST_KEPT, RecentSources
+import pytest
+
+from remit_worker.recent import MOST_BYTES, MOST_KEPT, RecentSources
 
 
-def use(recent, *digests):
+@pytest.fixture
+def recent(tmp_path):
+    return RecentSources(tmp_path)
+
+
+async def use(recent, *digests, size=1):
     for digest in digests:
-        recent.place_for(digest).mkdir(exist_ok=True)
-        (recent.place_for(digest) / "pack").touch()
+        (place := await recent.place_for(digest, size)).mkdir(exist_ok=True)
+        (place / "pack").touch()
 
 
-def test_the_source_that_has_waited_longest_makes_room(tmp_path):
+def kept_in(folder):
+    return {kept.name for kept in folder.iterdir()}
+
+
+async def test_the_source_that_has_waited_longest_makes_room(recent, tmp_path):
     others = [f"other{n}" for n in range(MOST_KEPT - 1)]
 
-    use(RecentSources(tmp_path), "busy", "once", "busy", *others)
+    await use(recent, "busy", "once", "busy", *others)
 
-    assert {kept.name for kept in tmp_path.iterdir()} == {"busy", *others}
+    assert kept_in(tmp_path) == {"busy", *others}
 
 
-def test_an_idle_source_goes_and_so_does_one_that_arrived_after_losing_its_place(tmp_path):
-    recent = RecentSources(tmp_path)
-    use(recent, "used")
+async def test_fewer_large_sources_are_kept_and_one_that_is_too_large_displaces_none(
+    recent, tmp_path
+):
+    await use(recent, "first", "second", "third", size=MOST_BYTES // 2)
+
+    assert await recent.place_for("vast", MOST_BYTES + 1) is None
+    assert kept_in(tmp_path) == {"second", "third"}
+
+
+async def test_an_idle_source_goes_and_so_does_one_that_arrived_after_losing_its_place(
+    recent, tmp_path
+):
+    await use(recent, "used")
     (tmp_path / "late").mkdir()
 
-    recent.trim()
-    assert [kept.name for kept in tmp_path.iterdir()] == ["used"]
-    recent.trim(idle_seconds=0)
-    assert not list(tmp_path.iterdir())
+    await recent.trim()
+    assert kept_in(tmp_path) == {"used"}
+    await recent.trim(idle_seconds=0)
+    assert not kept_in(tmp_path)

@@ -43,7 +43,7 @@ tolerations: []
 resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {memory: 1Gi}
-# Workspaces, and copies of artifacts.
+# Workspaces, copies of artifacts, and up to 2Gi of checked sources.
 workSize: 20Gi
 
 # Artifacts are best kept in S3. For a folder instead, name a ReadWriteMany claim here, and
