@@ -1,6 +1,6 @@
--- What each contract's holds of one UTC day add up to, so that checking a daily cap takes no
--- longer for every call that was made that day. A trigger keeps it, since in a rolling upgrade an
--- older ledger still writes holds.
+-- What each contract's holds of one UTC day add up to, so that checking a daily cap reads a row
+-- for each contract, not for each call. A trigger keeps it, since in a rolling upgrade an older
+-- ledger still writes holds.
 CREATE TABLE days (
     day         date NOT NULL,
     contract    text NOT NULL REFERENCES accounts,
@@ -9,7 +9,8 @@ CREATE TABLE days (
     PRIMARY KEY (day, contract)
 );
 
-CREATE FUNCTION count_hold() RETURNS trigger LANGUAGE plpgsql AS $$
+CREATE FUNCTION count_hold() RETURNS trigger LANGUAGE plpgsql
+SET search_path FROM CURRENT AS $$
 BEGIN
     INSERT INTO days
     SELECT (made_at AT TIME ZONE 'UTC')::date, contract,
