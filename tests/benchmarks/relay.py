@@ -11,12 +11,15 @@ from statistics import median
 from types import SimpleNamespace
 
 import aiohttp
+import httpx2
+from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import peers
 from benchmarks.figures import Figure, cpu_seconds, ms, p99, running, timed
 from benchmarks.provider import STREAM_SECONDS
 from remit_cli.stack import roster
 from remit_cli.stack.wiring import Wiring
+from remit_contracts.requests import LeaseCheck, ModelCall, ReservationRequest
 from support.calls import Caller
 
 CHAT = "/v1/chat/completions"
@@ -48,6 +51,7 @@ def measure(folder):
             for route in routes:
                 asyncio.run(route.one_by_one(whole[0], streamed))
             time.sleep(_REST_SECONDS)
+        waits, cpu = _profile(stack, ours, whole[0])
         rates = {"one contract": _race(stack, ours, theirs, whole, settle)}
         callers += [Caller(stack, shop, model, limits=limits) for _ in range(CLIENTS - 1)]
         apart = [caller.request(CHAT, messages=_PROMPT) for caller in callers]
@@ -61,10 +65,12 @@ def measure(folder):
         added, least, peer = (pick(route) - pick(plain) for route in (ours, bare, theirs))
         beside = f"LiteLLM {ms(peer)}, skeleton {ms(least)}"
         yield Figure(f"latency added, {name}", ms(added), beside, "a quarter", added <= peer / 4)
+    yield f"       Mean time in each: {_listed(waits)}"
+    yield f"       CPU for each: {_listed(cpu)}"
     for name, (rate, peer, cpu) in rates.items():
         beside, met = f"LiteLLM {peer:.0f}", rate >= 3 * peer
         yield Figure(f"calls a second, {name}", f"{rate:.0f}", beside, "three times", met)
-        yield f"       CPU for each: {', '.join(f'{who} {ms(spent)}' for who, spent in cpu)}"
+        yield f"       CPU for each: {_listed(cpu)}"
     yield Figure(
         "first streamed byte",
         ms(median(ours.first_bytes)),
@@ -72,6 +78,33 @@ def measure(folder):
         f"before the stream's {ms(STREAM_SECONDS)}",
         median(ours.first_bytes) < STREAM_SECONDS,
     )
+
+
+def _listed(shares):
+    return ", ".join(f"{who} {ms(spent)}" for who, spent in shares)
+
+
+def _profile(stack, route, request):
+    """Where one client's call spends its time, by the services' own metrics, and its CPU."""
+    handlers = {"relay": ModelCall, "ledger": ReservationRequest, "broker": LeaseCheck}
+    before = {name: _handling_seconds(stack, name, kind) for name, kind in handlers.items()}
+    cpu, calls = Counter(), ROUNDS * CALLS
+    cpu.subtract(_cpu(stack))
+    waits = [("the whole call", sum(asyncio.run(route.in_turn(request, calls))) / calls)]
+    time.sleep(_REST_SECONDS)
+    cpu.update(_cpu(stack))
+    for name, kind in handlers.items():
+        spent = _handling_seconds(stack, name, kind) - before[name]
+        waits.append((f"the {name}'s handler", spent / calls))
+    return waits, [(name, spent / calls) for name, spent in cpu.most_common(8)]
+
+
+def _handling_seconds(stack, service, kind):
+    port = Wiring.read(stack.home).ports[f"{service}.monitor"]
+    page = httpx2.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
+    samples = (each for family in text_string_to_metric_families(page) for each in family.samples)
+    wanted = "remit_handling_seconds_sum", {"type": kind.type}
+    return next(sample.value for sample in samples if (sample.name, sample.labels) == wanted)
 
 
 def _race(stack, ours, theirs, requests, settle):
@@ -106,10 +139,14 @@ class _Route:
         self._url, self.made = url, 0
         self.latencies, self.paced, self.first_bytes = [], [], []
 
-    async def one_by_one(self, whole, streamed):
+    async def in_turn(self, request, calls):
         async with aiohttp.ClientSession() as http:
-            seconds = [(await self._call(http, whole))[1] for _ in range(20 + CALLS)]
-            self.latencies += seconds[20:]
+            return [(await self._call(http, request))[1] for _ in range(calls)]
+
+    async def one_by_one(self, whole, streamed):
+        self.latencies += (await self.in_turn(whole, 20 + CALLS))[20:]
+        async with aiohttp.ClientSession() as http:
+            await self._call(http, whole)  # opens the connection
             for _ in range(PACED_CALLS):
                 await asyncio.sleep(_PACE_SECONDS)
                 self.paced.append((await self._call(http, whole))[1])
