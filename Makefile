@@ -17,7 +17,7 @@ PYTEST := $(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 test: test-tools install engine ## Run the tests, on real servers
 	$(PYTEST) -m "not slow"
 
-test-slow: test-tools install engine ## Run the rest: installs, injected faults, and stacks of their own
+test-slow: test-tools install engine ## Run the rest: installs, faults, and the long end-to-end cases
 	$(PYTEST) -m slow
 
 engine:

@@ -85,6 +85,7 @@ def on_subscription(stack, tmp_path):
     return {"implementation": stack.add("agents", entry)}
 
 
+@pytest.mark.slow
 def test_a_subscription_is_shown_counted_and_stopped_at_its_limit(stack, shop, on_subscription):
     contract = stack.propose(shop, agents=on_subscription)
     assert "nothing is reserved" in stack.remit("approve", contract.id, "--yes").stdout

@@ -83,6 +83,7 @@ def test_a_person_approves_watches_reads_and_revokes(stack, shop, size):
     assert admitted.approval.key_id == trust.keys[-1].id != stack.key.id
 
 
+@pytest.mark.slow
 def test_a_person_rejects_reconciles_and_dismisses_and_is_told_of_a_refusal(stack, shop):
     failing = stack.serve(models.ScriptedChat(lambda _: web.Response(status=500)))
     caller = Caller(stack, shop, failing)
@@ -131,6 +132,7 @@ def test_a_person_rejects_reconciles_and_dismisses_and_is_told_of_a_refusal(stac
     ] * 3
 
 
+@pytest.mark.slow
 def test_a_person_says_what_became_of_a_push(stack, shop):
     hook = shop.path / ".git/hooks/pre-receive"
     hook.write_text("#!/bin/sh\nkill -9 $PPID\n")  # The repository's end dies, and says nothing.
@@ -148,6 +150,7 @@ def test_a_person_says_what_became_of_a_push(stack, shop):
     assert "No such branch." in stack.wait(contract).detail
 
 
+@pytest.mark.slow
 def test_a_goal_leads_to_its_change_and_an_eval_to_its_agent(stack, shop, tmp_path):
     def answering(value):
         return stack.command(f"echo {shlex.quote(value.model_dump_json())} > $REMIT_OUTPUT")
@@ -207,6 +210,7 @@ def test_text_from_contracts_agents_diffs_and_logs_stays_text(stack, shop):
         expect(page.locator("img")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_page_says_when_it_is_out_of_date_and_catches_up(stack, shop):
     contract = stack.propose(shop)
     with browsing(stack) as board:

@@ -9,6 +9,8 @@ from support.midway import Gate, assert_published_once
 from support.stack import FIX, calling, outcome
 from support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def gate(stack):

@@ -32,12 +32,14 @@ def test_new_needs_a_repository(home, tmp_path):
     assert "not in a git repository" in home.remit("new", cwd=tmp_path, code=2).stderr
 
 
+@pytest.mark.slow
 def test_check_warns_when_the_tests_run_against_an_installed_copy(home, passing):
     environment = {"setup": ["cp src/price $HOME/installed"]}
     file = home.draft(passing, environment=environment, tests=["grep -x 2 $HOME/installed"])
     assert "do not exercise it" in home.remit("check", file).stderr
 
 
+@pytest.mark.slow
 def test_check_names_the_command_that_fails(home, shop):
     assert "`sh tests/check.sh` failed" in home.json("check", home.draft(shop), code=1)["problem"]
     file = home.draft(shop, environment={"setup": ["exit 3"]})

@@ -51,6 +51,7 @@ def heard_by_admission(stack, evaluated):
     )
 
 
+@pytest.mark.slow
 def test_every_role_is_evaluated_by_its_own_worker(stack, tmp_path):
     for role, (case, *_) in Suite.read(None).cases.items():
         suite(tmp_path, role, [case.model_dump(mode="json", exclude_defaults=True)], name=role)
@@ -68,6 +69,7 @@ def test_every_role_is_evaluated_by_its_own_worker(stack, tmp_path):
     assert stack.client.governance.audit(status["id"]).findings == ()
 
 
+@pytest.mark.slow
 def test_a_changed_model_is_blocked_until_its_evals_pass(stack, shop, tmp_path):
     _, model = stack.codex(lambda _: {"type": "message", "role": "assistant", "content": []})
     name = stack.command(f"{calling()}\n{CAREFUL}", stack.provider(model))
@@ -135,6 +137,7 @@ def test_only_a_pass_on_the_operators_suite_opens_anything(stack, shop, tmp_path
     assert standing(stack, name, "review") == ["failed"]
 
 
+@pytest.mark.slow
 def test_a_pass_needs_the_operators_repeats_and_lapses_with_the_suite(stack, shop, tmp_path):
     name = stack.command(f"{CAREFUL} # {tmp_path}")
     stack.configure(evals={"required": ["review"], "suite": suite(tmp_path), "repeats": 2})
@@ -169,6 +172,7 @@ def test_a_case_that_is_itself_broken_stops_the_eval(stack, tmp_path):
     assert not stack.said(contract, orders.ReviewOrdered | events.PublicationIntended)
 
 
+@pytest.mark.slow
 def test_the_registry_counts_accepted_changes_and_their_cost(stack, shop):
     _, model = stack.codex(lambda _: {"type": "message", "role": "assistant", "content": []})
     name = stack.command(f"{calling()}\n{FIX}", stack.provider(model))

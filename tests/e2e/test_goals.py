@@ -76,6 +76,7 @@ def approve_feature(stack, finished):
     return stack.wait(feature)
 
 
+@pytest.mark.slow
 def test_the_loop_runs_with_a_different_backend_on_each_stage(stack, product, tmp_path):
     gtm, heard = served(stack, "local", ScriptedChat, in_order(say(json.dumps(SIGNAL))))
     ceo, _ = served(stack, "claude", ScriptedAnthropic, in_order(emit(**CALL)), "anthropic")
@@ -141,6 +142,7 @@ def test_an_unwired_feature_fails(stack, product, check, why):
     assert status.validation.responsible == "wire"
 
 
+@pytest.mark.slow
 def test_ten_thousand_items_are_read_in_batches_within_the_budget(stack, product, tmp_path):
     wishes = ("Please let me say hello.", "Too slow.", "Lovely.", "No comment.")
     rows = (f"{n},{wishes[n % 4]} (order {n})" for n in range(10_000))

@@ -46,6 +46,7 @@ def test_a_draft_says_what_is_accepted_and_carries_its_record(forge, stack, tmp_
     assert (done.returncode, b"that very commit" in done.stdout) == (0, True), done.stderr
 
 
+@pytest.mark.slow
 def test_an_existing_draft_keeps_its_commits_title_and_words(forge):
     shop = forge.shop()
     number, theirs = shop.a_draft(body="My own words."), shop.heads()["feature"]
@@ -57,6 +58,7 @@ def test_an_existing_draft_keeps_its_commits_title_and_words(forge):
     assert "has moved" not in pull.body
 
 
+@pytest.mark.slow
 def test_what_cannot_be_published_is_refused_before_it_is_paid_for(forge):
     shop = forge.shop()
     draft, ready = shop.a_draft("feature"), shop.a_draft("ready", draft=False)
@@ -90,6 +92,7 @@ MEANWHILE = {
 }
 
 
+@pytest.mark.slow
 def test_nothing_is_written_if_the_destination_has_changed(forge, stack):
     started = {}
     for problem, (act, existing) in MEANWHILE.items():
@@ -105,6 +108,7 @@ def test_nothing_is_written_if_the_destination_has_changed(forge, stack):
         assert problem in status.detail
 
 
+@pytest.mark.slow
 def test_a_refusal_after_the_push_is_a_caveat_and_before_it_a_stop(forge, stack):
     unpushed, unopened, unasked = (forge.shop() for _ in range(3))
     unpushed.proxy.always["push"] = answering(403, "Forbidden")

@@ -54,6 +54,7 @@ def test_stopped_work_goes_on_with_a_note_new_limits_and_a_moved_base(stack, sho
     assert "Mind the cents." in shop.git("show", f"{status.branch}:src/brief")
 
 
+@pytest.mark.slow
 def test_published_work_is_added_to_with_what_people_have_pushed(stack, shop):
     first = stack.run(shop, DILIGENT)
     assert "--note" in refused(stack, first, code=2)
@@ -76,6 +77,7 @@ def forge(request):
     return Publishing(request, request.param)
 
 
+@pytest.mark.slow
 def test_a_review_becomes_a_follow_up_on_the_same_pull_request(forge, stack):
     shop = forge.shop()
     first = forge.published_once(shop, forge.start(shop, DILIGENT))
@@ -107,6 +109,7 @@ def test_a_review_becomes_a_follow_up_on_the_same_pull_request(forge, stack):
     assert anew.follows.start.tree == second.candidate.tree
 
 
+@pytest.mark.slow
 def test_moving_a_pull_request_replaces_only_remits_own_commits(forge, stack):
     shop = forge.shop()
     first = forge.published_once(shop, forge.start(shop))

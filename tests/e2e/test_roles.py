@@ -42,6 +42,7 @@ def answer(**result):
     return say(json.dumps(result))
 
 
+@pytest.mark.slow
 def test_one_codex_session_is_resumed_for_repair_and_hidden_from_the_rest(stack, shop):
     escalate = {"cmd": "touch /etc/motd", "sandbox_permissions": "require_escalated"}
     scripts = {

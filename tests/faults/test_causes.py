@@ -14,6 +14,8 @@ from remit_bus.provision import SETUP
 from remit_contracts import events
 from support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
