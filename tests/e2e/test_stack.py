@@ -40,7 +40,8 @@ def test_a_service_cannot_read_anothers_tables(stack):
 
 
 def test_a_worker_keeps_a_checked_source_until_it_proves_damaged(stack, shop):
-    assert outcome(stack.wait(first := stack.start(shop))) == "published"
+    first = stack.start(shop)
+    assert outcome(stack.wait(first)) == "published"
     kept = f"work/implementation/sources/*/{first.source.bundle}/*.pack"
     (pack,) = stack.home.path.glob(kept)
     pack.unlink()

@@ -14,9 +14,7 @@ from remit_bus.provision import SETUP
 from remit_contracts import events
 from support.waiting import eventually
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
