@@ -5,7 +5,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from statistics import median
+from statistics import mean, median
 from uuid import uuid4
 
 from benchmarks.figures import Figure, ms, publish, running, timed, typical
@@ -77,7 +77,9 @@ def many(folder):
     with running(folder) as (stack, shop):
         stack.configure(concurrent_contracts=100)
         each(2)
-        few, lots = each(10), each(100)
+        # Ten take seconds, so one sample of them would mostly measure the machine's drift.
+        before, lots, after = [each(10) for _ in range(3)], each(100), [each(10) for _ in range(3)]
+    few = mean(before + after)
     yield Figure(
         "each of 100 at once",
         f"{lots:.2f} s",
