@@ -8,9 +8,9 @@ from support.stack import Stack
 
 @pytest.fixture(scope="session")
 def shared_stack(tmp_path_factory):
-    launch = preloaded()
+    forked = preloaded()
     with Stack(tmp_path_factory.mktemp("home")).running() as running:
-        running.launch = launch
+        running.run_command = forked
         yield running
 
 

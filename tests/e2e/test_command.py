@@ -9,7 +9,7 @@ from support.stack import FIX
 
 
 def test_a_contract_from_proposal_to_verified_branch(stack, shop, monkeypatch):
-    monkeypatch.setattr(stack, "launch", fresh)
+    monkeypatch.setattr(stack, "run_command", fresh)
     proposed = stack.remit("propose", stack.draft(shop, f"echo Working.; {FIX}"))
     contract = proposed.stdout.removesuffix("\n")
     assert stack.json("status", contract)["state"] == "proposed"

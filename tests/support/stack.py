@@ -38,7 +38,7 @@ _CONFIG = {
 
 class Stack:
     def __init__(self, path):
-        self.home, self.launch = Home(path), fresh
+        self.home, self.run_command = Home(path), fresh
         self.env = {"PATH": os.environ["PATH"], "REMIT_HOME": str(path), "KEY": PROVIDER_KEY}
         self.env["FORGE_TOKEN"] = FORGE_TOKEN
         self.config = deepcopy(_CONFIG)
@@ -69,7 +69,7 @@ class Stack:
 
     def remit(self, *arguments, code=0, stdin="", cwd=None):
         """Run the command, and require this exit code."""
-        done = self.launch(list(map(str, arguments)), self.env, cwd, stdin)
+        done = self.run_command(list(map(str, arguments)), self.env, cwd, stdin)
         assert "Traceback" not in done.stderr
         assert done.returncode == code, done.stdout + done.stderr
         return done
