@@ -24,6 +24,9 @@ Connection: TypeAlias = "PoolConnectionProxy[asyncpg.Record]"
 POOL_SIZE = 8
 # Each is a process on the server.
 _IDLE_CONNECTION_SECONDS = 20
+_QUERY_SECONDS = 60
+# One that rewrites a large table takes longer than a query, and a timeout would start it again.
+_MIGRATION_SECONDS = 6 * 3600
 # What a query raises while the server is away, or on its way out or back.
 OUTAGES = (
     OSError,
@@ -54,7 +57,7 @@ async def connect(url: str, ca_file: Path | None = None) -> Pool:
                 ssl=tls,
                 min_size=1,
                 max_size=POOL_SIZE,
-                command_timeout=60,
+                command_timeout=_QUERY_SECONDS,
                 max_inactive_connection_lifetime=_IDLE_CONNECTION_SECONDS,
                 reset=_keep_session,
                 # A frozen replica must not keep its locks for ever.
@@ -104,5 +107,5 @@ async def _migrate(pool: Pool, package: str) -> None:
         if unknown := applied - scripts.keys():
             raise NewerSchema(f"{package}'s schema is at version {max(unknown)}; upgrade Remit")
         for version in sorted(scripts.keys() - applied):
-            await db.execute(scripts[version].read_text("utf-8"))
+            await db.execute(scripts[version].read_text("utf-8"), timeout=_MIGRATION_SECONDS)
             await db.execute("INSERT INTO migrations VALUES ($1, $2)", package, version)

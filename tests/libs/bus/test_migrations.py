@@ -38,6 +38,19 @@ async def test_a_migration_that_fails_changes_nothing(pool, package):
     assert await pool.fetchval("SELECT a FROM t") == 1
 
 
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("remit_bus.database._QUERY_SECONDS", 1)
+
+
+async def test_a_migration_may_take_longer_than_a_query(impatient, pool, package):
+    with pytest.raises(TimeoutError):
+        await pool.execute("SELECT pg_sleep(1.2)")
+    (package / "migrations/002_slow.sql").write_text("UPDATE t SET a = 2; SELECT pg_sleep(1.2)")
+    await asyncio.wait_for(migrate(pool, package.name), 30)
+    assert await pool.fetchval("SELECT a FROM t") == 2
+
+
 async def test_a_schema_from_a_later_version_is_refused(pool, package):
     await migrate(pool, package.name)
     (package / "migrations/001_make.sql").unlink()
