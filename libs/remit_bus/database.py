@@ -22,6 +22,8 @@ Pool: TypeAlias = "asyncpg.Pool[asyncpg.Record]"
 Connection: TypeAlias = "PoolConnectionProxy[asyncpg.Record]"
 
 POOL_SIZE = 8
+MIGRATING = "remit migration"
+"""The `application_name` of a session that applies migrations, or waits its turn to."""
 # Each is a process on the server.
 _IDLE_CONNECTION_SECONDS = 20
 _QUERY_SECONDS = 60
@@ -95,8 +97,11 @@ async def _migrate(pool: Pool, package: str) -> None:
     folder = files(package) / "migrations"
     scripts = {int(f.name.split("_")[0]): f for f in folder.iterdir()} if folder.is_dir() else {}
     async with pool.acquire() as db, db.transaction():
+        await db.execute("SELECT set_config('application_name', $1, true)", MIGRATING)
         # Replicas that start together take turns. The lock ends with the transaction.
-        await db.execute("SELECT pg_advisory_xact_lock(hashtext(current_schema()))")
+        await db.execute(
+            "SELECT pg_advisory_xact_lock(hashtext(current_schema()))", timeout=_MIGRATION_SECONDS
+        )
         await db.execute(
             """CREATE TABLE IF NOT EXISTS migrations (
                    package text, version integer, applied_at timestamptz NOT NULL DEFAULT now(),
@@ -107,5 +112,6 @@ async def _migrate(pool: Pool, package: str) -> None:
         if unknown := applied - scripts.keys():
             raise NewerSchema(f"{package}'s schema is at version {max(unknown)}; upgrade Remit")
         for version in sorted(scripts.keys() - applied):
+            log.info("migrating", package=package, version=version)
             await db.execute(scripts[version].read_text("utf-8"), timeout=_MIGRATION_SECONDS)
             await db.execute("INSERT INTO migrations VALUES ($1, $2)", package, version)

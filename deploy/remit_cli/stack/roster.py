@@ -13,6 +13,7 @@ import psutil
 from nats.aio.client import Client
 
 from remit_bus import subjects
+from remit_bus.database import MIGRATING, OUTAGES
 from remit_bus.provision import SETUP
 from remit_cli.stack.processes import identify
 from remit_cli.stack.wiring import Wiring
@@ -103,3 +104,14 @@ async def database_answers(wiring: Wiring) -> bool:
         return False
     await db.close()
     return True
+
+
+async def anyone_migrates(wiring: Wiring) -> bool:
+    query = "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = $1)"
+    with suppress(*OUTAGES, asyncpg.PostgresError):
+        db = await asyncpg.connect(wiring.database_url(SETUP), timeout=_ANSWER_SECONDS)
+        try:
+            return bool(await db.fetchval(query, MIGRATING, timeout=_ANSWER_SECONDS))
+        finally:
+            await db.close()
+    return False

@@ -162,11 +162,15 @@ class Supervisor:
         await asyncio.gather(*(process.stop() for process in stopping))
 
     async def _until(self, name: str, ready: Callable[[], Awaitable[bool]]) -> None:
-        process = self._processes[name]
+        process, since = self._processes[name], time.monotonic()
         while not await ready():
             if process.exit_code is not None:
                 raise process.failure("did not start")
-            if time.monotonic() - process.started > _START_SECONDS:
+            waited = time.monotonic() - since
+            # Giving up would undo a long migration, and every later start would begin it again.
+            if waited > _START_SECONDS / 2 and await roster.anyone_migrates(self.wiring):
+                since = time.monotonic()
+            elif waited > _START_SECONDS:
                 raise process.failure(f"was not ready after {_START_SECONDS} s")
             await asyncio.sleep(0.05)
 
