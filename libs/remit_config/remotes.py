@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from remit_config.config import Config, GitHubApp, RepositoryEntry
 from remit_config.credentials import credential
 from remit_config.errors import BadInput
+from remit_contracts.contract import ForgeKind
 from remit_forge.address import Address
 from remit_git import Remote
 
@@ -45,14 +46,16 @@ async def host_of(config: Config, url: str, *, patience: float = 90) -> AsyncIte
         yield Host(remote, forge)
 
 
-def _forge(kind: str, entry: RepositoryEntry, token: str | None, patience: float) -> "Forge":
+def _forge(kind: ForgeKind, entry: RepositoryEntry, token: str | None, patience: float) -> "Forge":
     from remit_forge.gitea import Gitea
     from remit_forge.github import GitHub
 
     address = Address.of(kind, entry.url, str(entry.api_url or ""))
-    if kind == "github":
-        return GitHub(address, _app(entry.app) if entry.app else token, patience=patience)
-    return Gitea(address, token, draft_prefix=entry.draft_prefix, patience=patience)
+    match kind:
+        case "github":
+            return GitHub(address, _app(entry.app) if entry.app else token, patience=patience)
+        case "gitea" | "forgejo":
+            return Gitea(address, token, draft_prefix=entry.draft_prefix, patience=patience)
 
 
 def _app(app: GitHubApp) -> "App":

@@ -8,13 +8,18 @@ from remit_harness import Backend, Claude, Codex, CodexSubscription, Command, Lo
 
 def backend_for(agent: Agent, config: Config, tokens_left: int) -> Backend:
     profile, api = agent.profile, agent.endpoint.api if agent.endpoint else "openai"
-    if profile.command:
+    if profile.backend == "command":
+        assert profile.command is not None  # `Profile` requires it.
         return Command(profile.command, profile.model, api)
     assert profile.model is not None  # `Profile` requires one of every other backend.
-    if profile.login:
-        login = expanded(profile.login)
-        return CodexSubscription(profile.model, login, tokens_left, config.toolchains)
-    if profile.backend == "local":
-        context = profile.context_bytes or Local.context_bytes
-        return Local(profile.model, "ollama" if api == "ollama" else "openai", context)
-    return Claude(profile.model) if profile.backend == "claude" else Codex(profile.model)
+    match profile.backend:
+        case "codex" if profile.login:
+            login = expanded(profile.login)
+            return CodexSubscription(profile.model, login, tokens_left, config.toolchains)
+        case "codex":
+            return Codex(profile.model)
+        case "claude":
+            return Claude(profile.model)
+        case "local":
+            context = profile.context_bytes or Local.context_bytes
+            return Local(profile.model, "ollama" if api == "ollama" else "openai", context)

@@ -174,4 +174,5 @@ def host(request, kind, serve, files=()):
     folder = request.getfixturevalue("tmp_path")
     if kind == "gitea":
         return OnGitea(request.getfixturevalue("gitea"), serve, folder, files)
+    assert kind == "github", f"no shop for {kind}"
     return OnGitHub(serve, folder, files)
