@@ -48,12 +48,14 @@ def copy_name(envelope: Envelope) -> str:
 class Outbox:
     def __init__(
         self,
+        party: Party,
         pool: Pool,
         bus: Client,
         renew: Callable[[Envelope], Envelope],
         identity: Callable[[str], Identity | None],
     ) -> None:
-        self._pool, self._bus, self._renew, self._identity = pool, bus, renew, identity
+        self._party, self._pool, self._bus = party, pool, bus
+        self._renew, self._identity = renew, identity
 
     async def store(self, db: Connection, outgoing: Sequence[Outgoing]) -> None:
         """Call it inside the transaction. Each event counts as sent once, by `send_new`."""
@@ -104,7 +106,8 @@ class Outbox:
     def _is_void(self, envelope: Envelope, sends: int) -> bool:
         """No listener will ever take it. An unknown key may only be new to this replica."""
         if signer := self._identity(envelope.key_id):
-            return not signer.is_current(datetime.now(UTC))
+            # This service's own event is signed again once its next key arrives, however late.
+            return self._party not in signer.parties and not signer.is_current(datetime.now(UTC))
         return sends > SENDS_FOR_AN_UNKNOWN_KEY
 
     async def _send(

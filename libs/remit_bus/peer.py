@@ -87,7 +87,7 @@ class Peer:
         # The digests of its own events that need no more handling, by their signatures.
         self.handled = OrderedDict[str, str]()
         self._worked_at, self._working = time.monotonic(), asyncio.Event()
-        self.outbox = Outbox(pool, bus, self._sign_again, lambda key: self.trust.identity(key))
+        self.outbox = Outbox(party, pool, bus, self._sign_again, lambda it: self.trust.identity(it))
 
     @property
     def key(self) -> Key:

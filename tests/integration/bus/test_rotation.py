@@ -17,8 +17,12 @@ async def test_what_waited_through_a_rotation_is_signed_anew_and_handled(wiring,
 
     with keyring(wiring.home) as ring:
         ring.enrol(Party.RELAY, fresh.public, [Party.RELAY])
-        write_private(wiring.home.key_file(Party.RELAY), fresh.to_pem())
         ring.remove(*ring.named(old.id))
+    # On a deployment, the trust file can arrive well before the key.
+    await relay.pool.execute("UPDATE outbox SET due_at = now()")
+    await relay.outbox.send_due()
+    write_private(wiring.home.key_file(Party.RELAY), fresh.to_pem())
+    await relay.pool.execute("UPDATE outbox SET due_at = now() + interval '1 second'")
 
     async def handle(_, event):
         heard.append((event.envelope.digest, event.signer.id))
