@@ -1,6 +1,7 @@
 """A checked call and its provider: everything that is decided before any money is held."""
 
 import asyncio
+import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property, partial
 from types import SimpleNamespace
@@ -47,7 +48,8 @@ def provider_session() -> aiohttp.ClientSession:
     tracing.on_connection_create_end.append(connected)
     return aiohttp.ClientSession(
         trace_configs=[tracing],
-        connector=aiohttp.TCPConnector(limit=0),
+        # aiohttp made its own context on import, before the operator's authority was added.
+        connector=aiohttp.TCPConnector(limit=0, ssl=ssl.create_default_context()),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"Content-Type": "application/json"},
     )
