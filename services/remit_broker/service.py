@@ -107,8 +107,8 @@ async def _check(service: Service, request: Signed[LeaseCheck]) -> LeaseReply:
 
 
 async def _rule(service: Service, asked: Sequence[NamedLease], seconds: float = 0) -> LeaseRulings:
-    for contract in {each.contract for each in asked} if seconds > rules.YES_SECONDS else ():
-        await store.note_long_yes(service.pool, contract, seconds)
+    if seconds > rules.YES_SECONDS:
+        await store.note_long_yes(service.pool, {each.contract for each in asked}, seconds)
     stored = await store.read_unlocked(service.pool, asked)
     rulings = (
         rules.ruling(authority, found, held.generation, held.worker, now, seconds)

@@ -45,14 +45,16 @@ async def read_unlocked(
     ]
 
 
-async def note_long_yes(pool: Pool, contract: str, seconds: float) -> None:
-    """Commit this before reading the lease, so that a later revocation cannot miss it."""
-    await pool.execute(
-        """UPDATE authorities
-           SET yes_until = greatest(yes_until, clock_timestamp() + $2 * interval '1 second')
-           WHERE contract = $1 AND status = 'open'""",
-        *(contract, seconds),
-    )
+async def note_long_yes(pool: Pool, contracts: set[str], seconds: float) -> None:
+    """Commit this before reading the leases, so that a later revocation cannot miss it."""
+    note = """UPDATE authorities
+              SET yes_until = greatest(yes_until, clock_timestamp() + $2 * interval '1 second')
+              WHERE status = 'open' AND contract ="""
+    # One commit for most. It waits for no row while it holds others, so it cannot deadlock.
+    free = "SELECT contract FROM authorities WHERE contract = ANY ($1) FOR UPDATE SKIP LOCKED"
+    noted = await pool.fetch(f"{note} ANY (ARRAY ({free})) RETURNING contract", contracts, seconds)
+    for contract in contracts - {row["contract"] for row in noted}:
+        await pool.execute(f"{note} $1", contract, seconds)
 
 
 async def long_yes_left(pool: Pool, contracts: list[str]) -> float:
