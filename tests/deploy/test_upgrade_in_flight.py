@@ -14,6 +14,7 @@ from anyio.from_thread import start_blocking_portal
 from remit_config.home import Home
 from remit_demo.scripted_model import ScriptedModel, say
 from remit_stack.local import control, members
+from remit_stack.local.errors import StackError
 from support.hosted import OnGitHub
 from support.midway import Gate
 from support.proxy import Hold
@@ -118,6 +119,8 @@ def upgraded(old_remit, tmp_path_factory):
         old("backup", backup)
         billed = model.billed
 
+        with pytest.raises(StackError, match="another version of Remit is running"):
+            control.start(made.home)
         new("down")
         for hold in holds:
             hold.drop()

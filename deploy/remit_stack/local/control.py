@@ -11,7 +11,7 @@ import psutil
 
 from remit_config.config import Config
 from remit_config.home import Home
-from remit_stack.local import members
+from remit_stack.local import members, version
 from remit_stack.local.errors import StackError
 from remit_stack.local.processes import Process, Program, tied
 from remit_stack.local.workflow import options, remembered
@@ -38,6 +38,8 @@ def start(home: Home, workflows: tuple[Path, ...] = (), *, outlive_caller: bool 
             if supervisor.exit_code is not None:
                 raise supervisor.failure("stopped")
         time.sleep(0.05)
+    if supervisor is None and not version.is_installed(home):
+        raise StackError("another version of Remit is running; run `remit down` first")
     if not set(workflows) <= set(remembered(home)):
         raise StackError("the stack is running without that workflow; run `remit down` first")
     return None

@@ -20,7 +20,7 @@ from remit_service.permissions import OPERATOR
 from remit_service.provision import SETUP, Steward, provision_bus, provision_database
 from remit_service.settings import Watched
 from remit_stack.enrolment import enrol_services
-from remit_stack.local import members, servers
+from remit_stack.local import members, servers, version
 from remit_stack.local.config import StackConfig, inherited
 from remit_stack.local.errors import StackError
 from remit_stack.local.forking import ForkServer
@@ -194,6 +194,7 @@ async def supervise(
             raise StackError(f"the stack in {home.path} is running already")
         members.record_pids(home, {})
         home.gateway_file.unlink(missing_ok=True)
+        version.record(home)
         enrol_services(home)
         remember(home, workflows.paths if workflows else ())
         supervisor = Supervisor(home, workflows)
