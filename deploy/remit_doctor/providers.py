@@ -145,7 +145,8 @@ class _Probe:
             least_input, least_output = (dollars(usd * 10**6) for usd in min(prices))
             raise Unhealthy(
                 f"every host of {self.model} at {self.name} asks more than its price; "
-                f"under `prices`, give it {{input: {least_input}, output: {least_output}}}"
+                f"under `providers.{self.name}.prices`, give it "
+                f"{{input: {least_input}, output: {least_output}}}"
             )
 
     async def check_list(self) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from remit_config.config import Config
-from remit_contracts.api import SHARED_OF_A_REPOSITORY, SharedSettings
+from remit_contracts.api import SHARED_OF_A_PROVIDER, SHARED_OF_A_REPOSITORY, SharedSettings
 from remit_contracts.roles import Role
 
 # A shared stack gives out no credential, so a proposer reads its forges with a token of their own.
@@ -24,7 +24,7 @@ def narrowed(shared: SharedSettings, folder: Path) -> Config:
         _keep(registry, {"kind", "url"})
     _keep(config["evals"], {"repeats", "image"})
     for provider in config["providers"].values():
-        _keep(provider, {"api", "base_url"})
+        _keep(provider, SHARED_OF_A_PROVIDER)
     for entry in config["repositories"].values():
         _keep(entry, SHARED_OF_A_REPOSITORY)
         if "forge" in entry:

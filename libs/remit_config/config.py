@@ -194,7 +194,11 @@ class Config(StrictModel):
     def endpoint(self, provider: str | None, model: str | None) -> Endpoint | None:
         if (entry := self.providers.get(provider or "")) is None:
             return None
-        return Endpoint(api=entry.api, url=str(entry.base_url), price=self.prices.get(model or ""))
+        return Endpoint(api=entry.api, url=str(entry.base_url), price=self.price(provider, model))
+
+    def price(self, provider: str | None, model: str | None) -> Price | None:
+        entry = self.providers.get(provider or "")
+        return (entry.prices.get(model or "") if entry else None) or self.prices.get(model or "")
 
     def concurrent_contracts_in(self, url: str) -> int:
         own = (e.concurrent_contracts for e in self.repositories.values() if e.url == url)

@@ -1,12 +1,13 @@
 """An entry under `providers` in remit.yaml."""
 
 import re
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from remit_config.credentials import Variable, credential, variable_in
-from remit_contracts.terms.agents import ApiName
+from remit_contracts.terms.agents import ApiName, Price
 from remit_contracts.values import (
     Count,
     Line,
@@ -31,6 +32,11 @@ _HOSTED: dict[VendorName, tuple[str, str]] = {
 }
 
 
+@lru_cache(256)
+def _vendor_at(host: str) -> VendorName | None:
+    return next((n for n, (hosts, _) in _HOSTED.items() if re.fullmatch(hosts, host)), None)
+
+
 class Provider(StrictModel):
     api: ApiName
     """The provider's API."""
@@ -46,6 +52,8 @@ class Provider(StrictModel):
     """Extra headers for each call. Give a secret value as `$NAME`."""
     exact_counter: bool | None = None
     """Whether its token counter matches its bills. By default, only at OpenAI and Anthropic."""
+    prices: dict[Line, Price] = Field(default_factory=dict)
+    """Prices at this provider alone. They come before the file's own `prices`."""
 
     @field_validator("headers")
     @classmethod
@@ -67,8 +75,7 @@ class Provider(StrictModel):
 
     @property
     def _vendor_at_host(self) -> VendorName | None:
-        host = (self.base_url.host or "").rstrip(".")
-        return next((n for n, (hosts, _) in _HOSTED.items() if re.fullmatch(hosts, host)), None)
+        return _vendor_at((self.base_url.host or "").rstrip("."))
 
     @property
     def served_by(self) -> VendorName | None:

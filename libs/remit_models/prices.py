@@ -108,7 +108,7 @@ class ModelPricing:
         entry = config.providers.get(provider or "")
         vendor = entry.served_by if entry else None
         # A published price can change with the date or the hour.
-        return _pricing(model, config.prices.get(model), vendor, minute=time.time() // 60)
+        return _pricing(model, config.price(provider, model), vendor, minute=time.time() // 60)
 
     @cached_property
     def has_tiers(self) -> bool:
@@ -188,7 +188,7 @@ def _pricing(model: str, own: Price | None, at: VendorName | None, minute: float
         how = "" if vendor.price_lists else f", such as `{model}: {{like: MODEL}}`"
         raise Unpriced(
             f"model `{model}` has no known price{f' at {at}' if at else ''}; "
-            f"add it under `prices` in remit.yaml{how}{vendor.price_advice}"
+            f"add it under its provider's `prices` in remit.yaml{how}{vendor.price_advice}"
         )
     if own.like is None:
         price = ModelPrice(

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Res
 
 from remit_bus import Unavailable
 from remit_contracts.api import (
+    SHARED_OF_A_PROVIDER,
     SHARED_OF_A_REPOSITORY,
     Health,
     Parked,
@@ -31,7 +32,7 @@ _CHECKUP_SECONDS = 2
 _ESSENTIAL = set(SERVICES) - {*ON_DEMAND, Party.INTAKE}
 # Listed one by one, so that no new setting is shared by accident.
 _SHARED: dict[str, Any] = {
-    "providers": {"__all__": {"api", "base_url"}},
+    "providers": {"__all__": SHARED_OF_A_PROVIDER},
     "repositories": {"__all__": SHARED_OF_A_REPOSITORY},
     "registries": {"__all__": {"kind", "url"}},
     "evals": {"repeats", "image"},

@@ -72,7 +72,7 @@ def settings(running):
 
 def config_of(settings):
     other = {"other": {"input": 1, "output": 1}}
-    return Config.model_validate(settings | {"prices": settings["prices"] | other})
+    return Config.model_validate(settings | {"prices": other})
 
 
 def run(stack, shop, settings, name):

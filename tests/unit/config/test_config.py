@@ -155,7 +155,7 @@ def test_no_usage_costs_more_than_its_ceiling(model, tokens):
 
 
 def test_a_model_without_a_price_is_refused():
-    with pytest.raises(Unpriced, match="add it under `prices`"):
+    with pytest.raises(Unpriced, match="add it under its provider's `prices`"):
         ModelPricing.of(Config(), "my-model")
 
 

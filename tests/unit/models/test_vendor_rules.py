@@ -85,6 +85,22 @@ def test_an_azure_deployment_is_asked_for_its_surcharge_too():
         pricing(AZURE, "gpt-5.5")
 
 
+def test_a_providers_own_price_comes_first_and_changes_nothing_at_another():
+    own = {"gpt-5.5": {"input": 0, "output": 0}}
+    before = settings("https://api.openai.com/v1", "gpt-5.5")
+    providers = before.providers | {"az": {"api": "openai", "base_url": AZURE, "prices": own}}
+    after = Config(providers=providers)
+    both = Config(providers=providers, prices={"gpt-5.5": {"input": 1, "output": 1}})
+
+    def cost(config, provider):
+        return ModelPricing.of(config, "gpt-5.5", provider).cost(Usage(input=1000, output=0))
+
+    assert (cost(after, "az"), cost(after, "p")) == (0, Decimal("0.005"))
+    assert (cost(both, "az"), cost(both, "p")) == (0, Decimal("0.001"))
+    assert after.endpoint("p", "gpt-5.5") == before.endpoint("p", "gpt-5.5")
+    assert after.endpoint("az", "gpt-5.5").price.input == 0
+
+
 def test_openrouter_takes_a_makers_own_name_for_a_model_at_the_makers_price():
     assert pricing(ROUTER, "gpt-5.5").reserved(0) == pricing(ROUTER, "openai/gpt-5.5").reserved(0)
 
