@@ -65,6 +65,7 @@ def trust_authority(ca_file: Path, work: Path) -> None:
     files = [Path(usual), ca_file] if usual else [ca_file]
     write_private(bundle := work / "authorities.pem", b"\n".join(map(Path.read_bytes, files)))
     os.environ["SSL_CERT_FILE"] = str(bundle.absolute())
+    os.environ.setdefault("OTEL_EXPORTER_OTLP_CERTIFICATE", str(bundle.absolute()))
 
 
 def run_until_stopped(

@@ -9,6 +9,7 @@ silently drops or lowers it for a model that it does not know to take it.
 
 import asyncio
 import json
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -221,8 +222,10 @@ async def open_relay_proxy(
     if isinstance(relay, Path):
         url, connector = "http://relay", aiohttp.UnixConnector(str(relay))
     else:
+        # aiohttp's own context lacks the operator's authority. A new one is slow to make.
+        tls = ssl.create_default_context() if relay.lower().startswith("https:") else True
         # DNS is not cached, because the relay's replicas come and go.
-        url, connector = relay, aiohttp.TCPConnector(use_dns_cache=False)
+        url, connector = relay, aiohttp.TCPConnector(use_dns_cache=False, ssl=tls)
     patient = aiohttp.ClientTimeout(total=None, connect=10)
     async with aiohttp.ClientSession(url, timeout=patient, connector=connector) as session:
         relay_proxy = RelayProxy(folder / "relay.sock", caller, session, heartbeat, effort)
