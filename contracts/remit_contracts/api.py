@@ -186,7 +186,7 @@ class Parked(ParkedList):
     service: str
 
 
-SHARED_OF_A_PROVIDER = frozenset({"api", "base_url", "prices"})
+SHARED_OF_A_PROVIDER = frozenset({"api", "base_url", "vendor", "prices"})
 SHARED_OF_A_REPOSITORY = frozenset({"url", "forge", "api_url", "defaults"})
 
 

@@ -200,7 +200,9 @@ def _pricing(model: str, own: Price | None, at: VendorName | None, minute: float
         )
         return ModelPricing(price, own.max_output_tokens or _longest_reply(model), vendor)
     if (like := _published(own.like, _MAKERS, vendor, minute)) is None:
-        raise Unpriced(f"prices.{model}.like: `{own.like}` has no published price")
+        raise Unpriced(
+            f"`{model}` is priced `like` another, and `{own.like}` has no published price"
+        )
     longest = own.max_output_tokens or like.longest_reply
     return replace(like, longest_reply=longest, times=own.times or like.times)
 

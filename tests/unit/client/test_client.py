@@ -36,7 +36,7 @@ async def test_a_gateway_can_name_none_of_a_proposers_files_or_secrets(client, t
     fields = {
         "providers": {
             "openai": {"api": "openai", "base_url": "https://x.invalid", "api_key": "$A"}
-            | {"prices": {"own": {"input": 3, "output": 4}}}
+            | {"vendor": "litellm", "prices": {"own": {"input": 3, "output": 4}}}
         },
         "agents": {"codex": PROFILE},
         "prices": {"my-model": {"input": 1, "cached_input": 1, "output": 2}},
@@ -53,6 +53,7 @@ async def test_a_gateway_can_name_none_of_a_proposers_files_or_secrets(client, t
         client._gateway.get = lambda _, shared=shared: shared.model_dump_json()
         taken = client.settings(tmp_path)
         assert taken == Config.model_validate(honest.config)
+        assert taken.providers["openai"].served_by == "litellm"
         assert taken.price("openai", "own").input == 3
         assert "/private" not in taken.model_dump_json()
 
