@@ -198,7 +198,8 @@ async def _as_event(
     service: Service, journal: Journal, progress: Progress, order: Work | Query
 ) -> Fact:
     if isinstance(order, Query):
-        return messages.PublicationQueried()
+        stop = progress.stopping
+        return messages.PublicationQueried(stopped=stop.detail if stop else None)
     publishing = order.role is Role.PUBLICATION
     return order_for(
         progress, order, await _export(service, journal, progress) if publishing else None

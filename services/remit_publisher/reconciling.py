@@ -53,10 +53,10 @@ class _Questions:
 
     async def queried(self, tx: Transaction, query: Signed[PublicationQueried]) -> None:
         await intents.call_off(tx, query.contract)
-        await self._note(tx, query.contract, None)
+        await self._note(tx, query.contract, stopped=query.data.stopped)
 
     async def decided(self, tx: Transaction, said: Signed[PublicationReconciled]) -> None:
-        await self._note(tx, said.contract, said.envelope.model_dump_json())
+        await self._note(tx, said.contract, decision=said.envelope.model_dump_json())
 
     async def take_up_overdue(self) -> None:
         for question in await self._service.pool.fetch(
@@ -65,11 +65,17 @@ class _Questions:
         ):
             self._take_up(question)
 
-    async def _note(self, tx: Transaction, contract: str, decision: str | None) -> None:
+    async def _note(
+        self,
+        tx: Transaction,
+        contract: str,
+        decision: str | None = None,
+        stopped: str | None = None,
+    ) -> None:
         (question,) = await tx.db.fetch(
-            """INSERT INTO questions (contract, decision, due_at) VALUES ($1, $2, now() + $3)
-               RETURNING *""",
-            *(contract, decision, _LEFT_TO_ONE_FOR),
+            """INSERT INTO questions (contract, decision, stopped, due_at)
+               VALUES ($1, $2, $3, now() + $4) RETURNING *""",
+            *(contract, decision, stopped, _LEFT_TO_ONE_FOR),
         )
         tx.after_commit(partial(self._take_up, question))
 
@@ -95,6 +101,8 @@ async def _answer_query(service: Service, question: asyncpg.Record) -> None:
     step = rules.next_step(intent, remote_state, authorized=True)
     if not isinstance(step, Fact) and not await _may_go_on(service, contract, intent):
         step = rules.next_step(intent, remote_state, authorized=False)
+    if not isinstance(step, Fact) and (stopped := question["stopped"]):
+        step = rules.next_step(intent, remote_state, authorized=False, because=stopped)
     if not isinstance(step, Fact):
         step = PublicationDoubted(detail=rules.unfinished(intent, step))
     async with service.transaction() as tx:

@@ -84,7 +84,13 @@ class RemoteState:
     trouble: str | None = None
 
 
-def next_step(intent: Intent, remote_state: RemoteState, *, authorized: bool) -> Write | Fact:
+def next_step(
+    intent: Intent,
+    remote_state: RemoteState,
+    *,
+    authorized: bool,
+    because: str = "authority had ended",
+) -> Write | Fact:
     """Only the remote can confirm a push, and only a refusal proves that nothing was written."""
     if not _landed(intent, remote_state):
         return _before_landing(intent, remote_state, authorized)
@@ -101,7 +107,7 @@ def next_step(intent: Intent, remote_state: RemoteState, *, authorized: bool) ->
         return Write.DESCRIBE
     if text.sent:
         return _doubt(intent, "landed, and a pull request was asked for, but none is there")
-    why = text.refusal or ("authority had ended" if in_place else "the branch had been changed")
+    why = text.refusal or (because.rstrip(".") if in_place else "the branch had been changed")
     return _confirmed(intent, remote_state, f"No pull request was opened: {why}.")
 
 

@@ -208,6 +208,23 @@ def test_a_push_that_a_revocation_raced_is_published_and_nothing_follows_it(forg
     assert status.publication.caveats == ("No pull request was opened: authority had ended.",)
 
 
+@pytest.mark.parametrize("forge", ["gitea"], indirect=True)
+def test_a_push_that_landed_on_the_last_attempt_waits_for_nobody(forge, stack):
+    stack.configure(lease="4s")
+    shop, hold = forge.shop(), Hold("after")
+    shop.proxy.faults["push"].append(hold)
+    stack.client.approve(contract := forge.propose(shop, limits={"attempts": 1}))
+    until(hold.reached.is_set)
+    stack.kill("publisher")
+    hold.drop()
+    until(lambda: stack.client.status(contract.id).state == "published")
+    (caveat,) = stack.client.status(contract.id).publication.caveats
+    assert caveat.startswith("No pull request was opened: The publication worker stopped")
+    assert caveat.endswith("No attempt is left.")
+    assert (contract.publish.branch in shop.heads(), shop.pulls()) == (True, [])
+    stack.remit("verify", "-", stdin=stack.client.record(contract.id).decode())
+
+
 @pytest.mark.parametrize("forge", ["github"], indirect=True)
 def test_with_no_forge_a_lost_push_is_never_sent_again(forge, stack):
     shop = forge.shop()

@@ -43,6 +43,7 @@ async def gather(rig):
             "branch": errand.contract.publish.branch,
             "target": errand.contract.publish.target,
             "parents": list(errand.contract.source.parents),
+            "attempts": errand.contract.limits.attempts,
             "round": _as_a_round(errand.contract),
             "followed": await asyncio.to_thread(_as_followed, rig, errand, places),
             "judges": ["review", "security"] if errand.contract.agents.security else ["review"],

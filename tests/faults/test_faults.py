@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import json
 from base64 import b64encode
 from copy import deepcopy
 from pathlib import Path
@@ -79,6 +80,13 @@ class Doctor:
         body = proposal.body.replace(b"remit.contract.proposed", b"remit.contract.revoked")
         self.original["journal"].append(proposal.envelope | {"payload": b64encode(body)})
 
+    def wait_for_nobody(self):
+        data = {"detail": "It has not succeeded yet.", "order": "9-publication", "attempt": 1}
+        for second, kind in enumerate(["lease.lapsed", *["publication.doubted"] * 3]):
+            event = {"type": f"remit.{kind}", "time": f"2999-01-01T00:00:0{second}Z", "data": data}
+            payload = b64encode(json.dumps(event).encode())
+            self.told["journal"].append(self.told["journal"][0] | {"payload": payload})
+
     def forge(self):
         first, second, *_ = self.told["journal"]
         first["signatures"] = second["signatures"]
@@ -115,6 +123,7 @@ DOCTORED = {
     "lacks a step": lambda d: d.told["transcript"].clear(),
     "it was left": lambda d: d.forget("contract.closed"),
     "with no pull request": lambda d: d.evidence["places"]["forge"]["pulls"].clear(),
+    "none was ordered": Doctor.wait_for_nobody,
     "both took up": Doctor.run_again,
     "ran at once": lambda d: d.run_again(answers=[]),
     "was posted twice": lambda d: d.followed["comments"].append(d.reply),

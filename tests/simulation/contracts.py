@@ -11,10 +11,12 @@ from support.world import NOW, World, digest, goal_terms, task
 ENVELOPE = World().admit()
 
 _PLAN = [task("c", after=["a", "b"]), task("a", qa_write=["tests/"]), task("b", after=["a"])]
+_FORGE = {"branch": "remit/it", "target": "main", "forge": {"kind": "gitea", "repository": 1}}
 _TERMS = [
     {},
+    {"publish": _FORGE},
     {"also": ["qa", "security"], "qa_write": ["tests/"], "scanners": {"lint": {"run": "lint"}}},
-    {"environment": {"setup": ["make"]}, "known_failures": ["old"]},
+    {"environment": {"setup": ["make"]}, "known_failures": ["old"], "publish": _FORGE},
     {"tasks": _PLAN},
     {"tasks": _PLAN, "also": ["qa", "security"]},
     goal_terms(batches=2),

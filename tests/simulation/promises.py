@@ -23,7 +23,7 @@ class Auditor:
     def __init__(self, world):
         self._world, self._contract = world, world.contract
         self.approved = self.revoked = self.revocation_returned = self.intended = False
-        self.transitions = set()
+        self.transitions, self._gave_up = set(), False
         self._deadline = None
         self._holders, self._over = {}, set()
         self._ordered, self._turns = set(), 0
@@ -191,7 +191,11 @@ class Auditor:
 
     # The controller
 
+    def queried(self, stopping):
+        self._gave_up = self._gave_up or bool(stopping)
+
     def ordered(self, order):
+        require(not self._gave_up, "Durable: work was ordered after the publisher was told of none")
         require(self.approved, "Approved: work was ordered with no approval")
         require((order.order, order.attempt) not in self._ordered, "Durable: an order was repeated")
         self._ordered.add((order.order, order.attempt))
@@ -267,8 +271,11 @@ class Auditor:
 
     def when_idle(self):
         """Nothing is under way. A running contract must not be left to sit out its time."""
-        standing = self._world.controller.progress.standing
-        if standing.state in {State.RUNNING, State.PUBLISHING} and not standing.retry_at:
+        progress = self._world.controller.progress
+        standing, may_write = progress.standing, not (progress.stopping or self.revoked)
+        at_work = standing.state in {State.RUNNING, State.PUBLISHING} and not standing.retry_at
+        retries = standing.state is State.UNCERTAIN and progress.outline.on_forge and may_write
+        if at_work or retries:
             # No lease is watched in its last term.
             left = (standing.approval.deadline - self._world.now).total_seconds()
             require(left <= LEASE_SECONDS, "Durable: the contract waits for nothing")

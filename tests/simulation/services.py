@@ -41,6 +41,7 @@ class Controller:
             world.start(self._find_a_slot(), after=world.random.choice([0, 0, 0, 10]))
         for work in orders:
             if isinstance(work, Query):
+                world.auditor.queried(after.stopping)
                 world.send(world.workers.publisher.query, work)
             elif isinstance(work, Work):
                 order = order_for(after, work, _RECORD)

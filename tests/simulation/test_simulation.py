@@ -11,7 +11,7 @@ from remit_contracts.state import ContractState, State, StopReason
 from remit_contracts.work.evidence import CommandResult
 from remit_controller import lifecycle, unfinished
 from remit_controller import transitions as moves
-from remit_controller.phases import faults, working
+from remit_controller.phases import faults, publishing, working
 from remit_ledger import allowances
 from remit_ledger import rules as books
 from simulation.promises import Broken
@@ -132,6 +132,7 @@ BUGS = [
     (CommandResult, "failed", lambda _: True, "its reproduction did not fail"),
     (Judgement, "was_given", always(True), "judged without the scanners"),
     (faults, "halt", lambda _: moves.stop, "may not lead to stopped|a push landed"),
+    (publishing, "_give_up", lambda _: lambda progress, *_: (progress, []), "waits for nothing"),
     (unfinished, "_kept", lambda _: lambda progress, *_: progress, "work that was saved is lost"),
     (lifecycle, "RULES", without(State.RUNNING, "LeaseLapsed"), "waits for nothing"),
 ]

@@ -7,6 +7,7 @@ from remit_contracts.state import ContractState, State
 from remit_contracts.values import (
     Count,
     Digest,
+    Remark,
     Timestamp,
 )
 from remit_contracts.work.notes import Note
@@ -22,6 +23,9 @@ class PublicationQueried(
     Fact, type="remit.publication.queried", by=[Party.CONTROLLER], to=[Party.PUBLISHER]
 ):
     """Tells the publisher to start no push, and to report on one that it has started."""
+
+    # Why no publisher will be ordered again. What has landed is then all that there will be.
+    stopped: Remark | None = None
 
 
 class DeadlineReached(Fact, type="remit.deadline.reached", by=[Party.CONTROLLER]):

@@ -12,7 +12,7 @@ from remit_contracts.messages import (
 )
 from remit_contracts.state import StopReason
 from remit_controller.phases.table import PUBLISHED, PUBLISHING, STOPPED, UNCERTAIN, Table
-from remit_controller.progress import Progress, Query, Stop
+from remit_controller.progress import Progress, Query, Stop, Unsendable
 from remit_controller.transitions import (
     WORTH_ANOTHER_ATTEMPT,
     Outcome,
@@ -33,37 +33,56 @@ def _confirmed(progress: Progress, event: PublicationConfirmed, _: datetime) -> 
 
 @RULES.when(PublicationWithheld, PUBLISHING, UNCERTAIN, to={STOPPED})
 def _withheld(progress: Progress, event: PublicationWithheld, _: datetime) -> Outcome:
-    why = progress.stopping or Stop(reason=StopReason.PUBLICATION, detail=event.detail)
-    return stop(progress, why.reason, why.detail)
+    if (why := progress.stopping) is None:
+        return stop(progress, StopReason.PUBLICATION, event.detail)
+    detail = why.detail if why.reason is StopReason.REVOKED else f"{why.detail} {event.detail}"
+    return stop(progress, why.reason, detail)
 
 
 @RULES.when(PublicationDoubted, PUBLISHING, UNCERTAIN, to={UNCERTAIN})
 def _doubted(progress: Progress, event: PublicationDoubted, now: datetime) -> Outcome:
     retry_at = now + backoff(progress.doubts, first=2, longest=6 * 3600)
     doubts = progress.doubts + 1
-    return progress.but(state=UNCERTAIN, detail=event.detail, retry_at=retry_at, doubts=doubts), []
+    after = progress.but(state=UNCERTAIN, detail=event.detail, retry_at=retry_at, doubts=doubts)
+    # A dead publisher's doubt can arrive while the next attempt waits, and it takes that timer.
+    was_due = progress.standing.state is PUBLISHING and progress.standing.retry_at
+    return after, [current(progress)] if was_due and progress.outline.on_forge else []
 
 
 @RULES.when(LeaseLapsed, UNCERTAIN, to=set())
 def _died_in_doubt(progress: Progress, event: LeaseLapsed, now: datetime) -> Outcome:
     if not in_progress(progress, event.order, event.attempt):
         return progress, []
-    return _replace_publisher(progress, now, may_write=True)
+    return _replace_publisher(progress, now, "The publication worker stopped answering.")
 
 
 @RULES.when(WorkFailed, UNCERTAIN, to=set())
 def _failed_in_doubt(progress: Progress, event: WorkFailed, now: datetime) -> Outcome:
-    return _replace_publisher(progress, now, may_write=event.failure in WORTH_ANOTHER_ATTEMPT)
+    if event.failure in WORTH_ANOTHER_ATTEMPT:
+        return _replace_publisher(progress, now, event.detail)
+    return _give_up(progress, now, StopReason.PUBLICATION, event.detail)
 
 
-def _replace_publisher(progress: Progress, now: datetime, *, may_write: bool) -> Outcome:
+@RULES.when(Unsendable, UNCERTAIN, to=set())
+def _unsendable_in_doubt(progress: Progress, event: Unsendable, now: datetime) -> Outcome:
+    return _give_up(progress, now, StopReason.ENVIRONMENT, event.detail)
+
+
+def _replace_publisher(progress: Progress, now: datetime, fault: str) -> Outcome:
     """On a forge a write can safely be sent again. Elsewhere, someone must at least look."""
     outline, work = progress.outline, current(progress)
-    has_attempts = progress.standing.used.attempts < outline.limits.attempts
-    if not (may_write and outline.on_forge and has_attempts and progress.stopping is None):
+    if not outline.on_forge or progress.stopping:
         return progress.but(retry_at=progress.standing.retry_at or now), []
+    if progress.standing.used.attempts >= outline.limits.attempts:
+        return _give_up(progress, now, StopReason.ATTEMPTS, f"{fault} No attempt is left.")
     again = work.model_copy(update={"attempt": work.attempt + 1})
     return progress.using(attempts=1).but(work=again), [again]
+
+
+def _give_up(progress: Progress, now: datetime, reason: StopReason, detail: str) -> Outcome:
+    """No publisher follows, so the next look may settle it."""
+    why = progress.stopping or Stop(reason=reason, detail=detail)
+    return progress.but(retry_at=now, stopping=why), []
 
 
 @RULES.when(DeadlineReached, UNCERTAIN, to=set())

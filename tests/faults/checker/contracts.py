@@ -263,10 +263,28 @@ def no_contract_is_stuck(case):
         may_end |= following.other_endings(case)
     if case.ending not in (may_end or {"proposed"}):
         yield f"it was left {case.ending}: {case.standing.get('detail', '')}"
-    # A revocation may fall between the push and the pull request.
+    # A revocation, or the last attempt's end, may fall between the push and the pull request.
     is_owed_one = case.place == "forge" and not (case.follows or case.signed("revoked"))
-    if is_owed_one and case.state == "published" and not case.pulls:
+    if is_owed_one and case.state == "published" and not (case.pulls or _ran_out(case)):
         yield "it was published with no pull request"
+    # The answers to a few earlier queries may come late.
+    last = max((each.time for each in case.said("publication.ordered")), default=NEVER)
+    lapsed = min(
+        (each.time for each in case.said("lease.lapsed") if each.time > last), default=NEVER
+    )
+    doubts = (each["detail"] for each in case.said("publication.doubted") if each.time > lapsed)
+    if sum("has not succeeded yet" in each for each in doubts) > 2:
+        yield "it waited for a publisher, and none was ordered"
+
+
+def _ran_out(case):
+    if case.standing["used"]["attempts"] < case.attempts:
+        return False
+    caveats = case.standing["publication"].get("caveats", [])
+    says_so = any(each.endswith("No attempt is left.") for each in caveats)
+    return case.said("publication.reconciled") or (
+        says_so and not case.said("pull_request.intended")
+    )
 
 
 @promise("outcome")

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from remit_contracts.messages import PublicationWithheld
 from remit_contracts.roles import Role
 from remit_contracts.state import State
 from remit_contracts.work.evidence import Violation
-from remit_controller.progress import Query
+from remit_controller.progress import Query, Unsendable
 from support.scenario import Scenario
 from support.world import after, candidate, changed, git_id
 
@@ -180,11 +181,41 @@ def test_whatever_happens_limits_hold_and_something_will_happen_next(actions):
 
 
 def test_on_a_forge_a_publisher_that_dies_in_doubt_is_replaced_while_attempts_last():
-    forge = {"branch": "remit/a", "target": "main", "forge": {"kind": "gitea", "repository": 1}}
-    run = Scenario({"publish": forge}, attempts=2).reach(Role.PUBLICATION).doubt()
+    run = on_a_forge(attempts=2).doubt()
     (again,) = run.go_silent().orders
     assert (run.outcome, again.role, again.attempt) == ("uncertain", Role.PUBLICATION, 2)
+    assert run.progress.stopping is None
     assert run.go_silent().orders == []
     assert Scenario().reach(Role.PUBLICATION).doubt().go_silent().orders == []
-    revoked = Scenario({"publish": forge}).reach(Role.PUBLICATION).revoke(publication_leased=True)
+    revoked = on_a_forge().revoke(publication_leased=True)
     assert revoked.go_silent().orders == []
+
+
+def on_a_forge(**limits):
+    forge = {"branch": "remit/a", "target": "main", "forge": {"kind": "gitea", "repository": 1}}
+    return Scenario({"publish": forge}, **limits).reach(Role.PUBLICATION)
+
+
+def test_a_dead_publishers_late_doubt_does_not_lose_the_next_attempt():
+    run = on_a_forge().go_silent()
+    assert [(each.role, each.attempt) for each in run.doubt().orders] == [(Role.PUBLICATION, 2)]
+    assert run.doubt().orders == []
+    assert Scenario().reach(Role.PUBLICATION).go_silent().doubt().orders == []
+
+
+@pytest.mark.parametrize(
+    ("reason", "end"),
+    [
+        ("attempts", Scenario.go_silent),
+        ("attempts", Scenario.fail),
+        ("publication", lambda run: run.fail("environment")),
+        ("environment", lambda run: run.receive(Unsendable("It is too large."))),
+    ],
+)
+def test_when_no_publisher_will_follow_the_remote_is_asked_at_once(reason, end):
+    run = on_a_forge(attempts=1).doubt().doubt()
+    assert (end(run).progress.wake_at, run.progress.stopping.reason) == (run.now, reason)
+    assert run.wait().orders == [Query()]
+    run.receive(PublicationWithheld(detail="Pat looked."))
+    assert run.outcome == f"stopped {reason}"
+    assert run.standing.detail == f"{run.progress.stopping.detail} Pat looked."
