@@ -37,7 +37,7 @@ def note(progress: Progress, event: object) -> Progress:
         case LeaseLapsed() if (event.order, event.attempt) == (work.order, saves.leased):
             return _with(progress, leased=0)
         case Result() if state is State.RUNNING and not isinstance(event, WorkFailed):
-            return _with(progress, settled=work.attempt).but(unfinished=None)
+            return _with(progress, settled=work.attempt, finished=True).but(unfinished=None)
         case DeadlineReached() if saves.until and event.at >= saves.until:
             return _with(progress, leased=0)
     return progress
@@ -57,14 +57,23 @@ def settle(before: Progress, after: Progress, now: datetime) -> Progress:
 
 
 def _kept(progress: Progress, work: Work, kept: WorkSaved) -> Progress:
-    saves, place = progress.saves, (kept.attempt, kept.version)
-    if kept.attempt <= saves.settled or place <= saves.latest:
+    progress = _with(progress, settled=max(progress.saves.settled, kept.attempt - kept.interim))
+    if not (issubclass(ORDERS[work.role], AuthorOrder) and _replaces(kept, progress)):
         return progress
-    progress = _with(progress, latest=place, settled=kept.attempt - kept.interim)
-    if not issubclass(ORDERS[work.role], AuthorOrder):
-        return progress
+    progress = _with(progress, latest=(kept.attempt, kept.version))
     saved = Unfinished(files=kept.remains, session=kept.session, afresh=kept.afresh)
     return progress.but(unfinished=None if saved == Unfinished() else saved)
+
+
+def _replaces(kept: WorkSaved, progress: Progress) -> bool:
+    """An attempt may have begun before the last one's files arrived, so its lack of any loses."""
+    attempt, version = progress.saves.latest
+    if progress.saves.finished:
+        return False
+    if kept.attempt == attempt:
+        return kept.version > version
+    has_files = progress.standing.unfinished_files is not None
+    return (kept.remains is not None, kept.attempt) > (has_files, attempt)
 
 
 def _with(progress: Progress, **changes: Any) -> Progress:

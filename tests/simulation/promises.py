@@ -169,7 +169,8 @@ class Auditor:
     # Unfinished work
 
     def saved(self, order, version, files):
-        self._saves.setdefault(order.order, {})[order.attempt, version] = files
+        if files:
+            self._saves.setdefault(order.order, {})[order.attempt, version] = files
 
     def finished(self, order):
         self._finished.add(order.order)

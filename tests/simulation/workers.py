@@ -47,6 +47,7 @@ class Job:
     world: object
     order: Order
     lease: messages.LeaseGranted
+    has_saved: bool = False
 
     def result(self, kind, **fields):
         turns = self.world.random.randint(1, self.order.turns) if self.is_agent else 0
@@ -115,6 +116,9 @@ def _work(job):
 def _save(job, interim=False):
     world, order, version = job.world, job.order, next(job.world.workers.serial) + 1
     files = SavedFiles(commit=f"{version:040x}", bundle=_ARTIFACT)
+    if not (interim or getattr(order, "unfinished", None) or job.has_saved) and world.fault(0.2):
+        files = None  # The disk is full.
+    job.has_saved = True
     place = {"order": order.order, "attempt": order.attempt, "version": version}
     world.auditor.saved(order, version, files)
     world.send(

@@ -9,6 +9,7 @@ from remit_contracts import messages
 from remit_contracts.roles import Role
 from remit_contracts.state import Delay
 from remit_contracts.work.candidate import SavedFiles, Session
+from remit_controller import unfinished
 from remit_record import peek
 from support.scenario import Scenario
 from support.world import NOW, digest, git_id
@@ -50,7 +51,34 @@ def test_the_next_attempt_gets_the_latest_save_in_whatever_order_they_arrive():
 def test_a_late_save_of_an_earlier_attempt_does_not_replace_a_later_ones():
     play = leased().go_silent().wait()
     play.receive(kept(play, "new", 1, attempt=2))
-    assert play.ignores(kept(play, "old", 9, interim=False))
+    play.receive(kept(play, "old", 9, interim=False))
+    assert play.standing.unfinished_files == files("new")
+
+
+@pytest.mark.parametrize("session", [None, Session(agent="codex", artifact=digest("new"))])
+def test_an_attempt_that_saved_no_files_does_not_lose_those_of_an_earlier_one(session):
+    late = kept(leased(), "late", 1, interim=False)
+    empty = late.model_copy(update={"attempt": 2, "remains": None, "session": session})
+    for arrivals in permutations([late, empty]):
+        play = leased().go_silent().wait().fail()
+        for save in arrivals:
+            play.receive(save)
+        assert play.wait().order.unfinished.files == files("late")
+
+
+def test_an_attempt_may_undo_its_own_work():
+    play = leased()
+    play.receive(kept(play, "a", 1)).receive(
+        kept(play, "b", 2).model_copy(update={"remains": None})
+    )
+    assert play.standing.unfinished_files is None
+
+
+def test_no_save_counts_once_its_order_has_a_result():
+    play = leased()
+    late = kept(play, "late", 1, interim=False)
+    progress = unfinished.note(play.progress, messages.CandidateProduced.model_construct())
+    assert unfinished.note(progress, late).standing.unfinished is None
 
 
 def test_a_finished_order_leaves_nothing_unfinished():
