@@ -22,6 +22,10 @@ class SandboxUnavailable(Exception):
     """The host could not provide the sandbox. This says nothing about the command."""
 
 
+class LauncherDied(SandboxUnavailable):
+    """It was killed, or crashed. Another may well work."""
+
+
 class CallerSilent(SandboxUnavailable):
     """The sandbox was killed because its caller sent no heartbeat for `silence_seconds`."""
 

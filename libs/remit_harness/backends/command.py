@@ -24,7 +24,7 @@ from remit_harness.sandboxed import (
     variables,
     with_files,
 )
-from remit_sandbox import Outcome, Room
+from remit_sandbox import Outcome, Room, SandboxUnavailable
 
 _RESULT, _PROMPT, _INBOX = "result.json", "prompt", "inbox"
 _CHUNK_BYTES = 2**16
@@ -95,9 +95,12 @@ async def _run(run: RunContext, room: Room, argv: tuple[str, ...]) -> Outcome:
         finally:
             posting.cancel()
             try:
-                outcome = await sandbox.stop()
+                # It must not replace a cancellation. With none, it is raised again below.
+                with suppress(SandboxUnavailable):
+                    await sandbox.stop()
             finally:
                 await reading
+        outcome = await sandbox.stop()
     _printed(run, outcome.output.decode(errors="replace"))
     return outcome
 

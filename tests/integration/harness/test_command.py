@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 
@@ -7,6 +8,7 @@ from pydantic import BaseModel
 from remit_demo.scripted_model import in_order, say
 from remit_harness import AgentFailed, Command
 from remit_sandbox import RELAY_URL, SandboxUnavailable
+from remit_sandbox.launch import Launch
 
 
 class Review(BaseModel):
@@ -103,6 +105,19 @@ async def test_an_echoed_prompt_is_not_kept(run):
     with pytest.raises(AgentFailed) as failure:
         await run(sh("tail -n 1; false"))
     assert failure.value.activity == "[prompt]"
+
+
+async def test_a_run_that_is_cancelled_before_its_launcher_connects_is_only_cancelled(
+    run, monkeypatch
+):
+    def cancel_first(_launch, _reader, writer):
+        running.cancel()
+        asyncio.get_running_loop().call_later(0.2, writer.close)
+
+    monkeypatch.setattr(Launch, "_accept", cancel_first)
+    running = asyncio.ensure_future(run(sh("true")))
+    await asyncio.wait([running])
+    assert running.cancelled()
 
 
 async def test_an_unavailable_sandbox_is_not_the_agents_failure(run, monkeypatch, tmp_path):

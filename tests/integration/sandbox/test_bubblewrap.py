@@ -9,7 +9,7 @@ from subprocess import PIPE
 import psutil
 import pytest
 
-from remit_sandbox import Bounds, Bubblewrap, Room, SandboxUnavailable, reading
+from remit_sandbox import Bounds, Bubblewrap, LauncherDied, Room, SandboxUnavailable, reading
 from remit_sandbox.launcher.bubblewrap.arguments import explain_refusal
 from support.host import on_this_host
 from support.waiting import until
@@ -54,7 +54,7 @@ async def test_the_host_sees_no_root_and_a_killed_launcher_takes_all_along(room,
         launcher.kill()
         await launcher.communicate()
         await sleepers.until(0)
-        with pytest.raises(SandboxUnavailable, match="launcher died"):
+        with pytest.raises(LauncherDied):
             await attachment.stop()
 
 
