@@ -203,6 +203,7 @@ def test_a_push_that_a_revocation_raced_is_published_and_nothing_follows_it(forg
     stack.client.revoke(contract)
     doubted(stack, contract)
     hold.deliver()
+    until(hold.over.is_set)  # A look can see the push before the proxy has its reply.
     status = stack.wait(contract)
     assert (outcome(status), effective(shop)) == ("published", ["push"])
     assert status.publication.caveats == ("No pull request was opened: authority had ended.",)
