@@ -54,7 +54,7 @@ async def test_the_host_sees_no_root_and_a_killed_launcher_takes_all_along(room,
         launcher.kill()
         await launcher.communicate()
         await sleepers.until(0)
-        with pytest.raises(LauncherDied):
+        with pytest.raises(LauncherDied, match="launcher died"):
             await attachment.stop()
 
 
