@@ -1,13 +1,17 @@
-"""A NATS client that keeps reading, whatever bytes a publisher puts in a subject or a header.
+"""A NATS client that keeps reading whatever it is sent, and never loses a cancellation.
 
-The server passes such bytes on, and permissions cannot filter them. nats-py stops reading at some
-of them, and the stream delivers the same message again after every reconnection. The library has no
-hook for this, and its successor, nats-core 0.2, fails on the same bytes.
+The server passes on any bytes in a subject or a header, and permissions cannot filter them. nats-py
+stops reading at some, and the stream delivers the same message again after every reconnection. The
+library has no hook for this, and its successor, nats-core 0.2, fails on the same bytes.
 
 Every private name that Remit uses is in this file. pyproject.toml allows only tested versions.
 """
 
+import asyncio
 import re
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
@@ -19,8 +23,39 @@ _WORDS = rb"\A%b +([^ \n]+) +(\d+) +(([^ \n]+) +)?%b\r\n"
 parser.MSG_RE = re.compile(_WORDS % (b"MSG", rb"(\d+)"))
 parser.HMSG_RE = re.compile(_WORDS % (b"HMSG", rb"(\d+) +(\d+)"))
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _cancellable(method: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """The library drops a cancellation while it flushes, or as a reply arrives (Python 3.11).
+
+    Its caller would carry on, and whoever had cancelled it would wait for ever.
+    """
+
+    @wraps(method)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        task = asyncio.current_task()
+        assert task
+        before = task.cancelling()
+        try:
+            result = await method(*args, **kwargs)
+        except Error:
+            if task.cancelling() <= before:
+                raise
+        else:
+            if task.cancelling() <= before:
+                return result
+        raise asyncio.CancelledError
+
+    return call
+
 
 class NatsClient(Client):
+    request = _cancellable(Client.request)
+    flush = _cancellable(Client.flush)
+    _flush_pending = _cancellable(Client._flush_pending)
+
     @property
     def checks_logins(self) -> bool:
         """False for a server with no users, which accepts any login."""

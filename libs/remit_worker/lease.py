@@ -68,6 +68,7 @@ class HeldLease:
         while True:
             with suppress(TimeoutError):
                 wait = max(min(interval, self.seconds_left), _SHORTEST_WAIT_SECONDS)
-                await asyncio.wait_for(self._renew_now.wait(), wait)
+                async with asyncio.timeout(wait):
+                    await self._renew_now.wait()
             self._renew_now.clear()
             await self.renew()

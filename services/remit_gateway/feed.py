@@ -150,7 +150,8 @@ class Feed:
         try:
             while not (found := await look()) and time.monotonic() < give_up:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(news.wait(), _LOOK_EVERY_SECONDS)
+                    async with asyncio.timeout(_LOOK_EVERY_SECONDS):
+                        await news.wait()
                 news.clear()
         finally:
             del self._waiting[news]

@@ -66,7 +66,8 @@ class Tails:
                 if piece.lines or time.monotonic() >= give_up:
                     return piece
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(news.wait(), _LOOK_EVERY_SECONDS)
+                    async with asyncio.timeout(_LOOK_EVERY_SECONDS):
+                        await news.wait()
         finally:
             del self._reads[cursor]
 

@@ -29,5 +29,7 @@ for name in sys.argv[1:] or BENCHMARKS:
     try:
         for figure in BENCHMARKS[name](folder):
             print(figure, flush=True)
-    finally:
-        discard(folder)
+    except Exception as error:
+        error.add_note(f"The stack's logs are kept in {folder}.")
+        raise
+    discard(folder)

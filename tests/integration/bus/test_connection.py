@@ -28,10 +28,59 @@ def test_the_parser_uses_the_patterns_that_are_replaced():
     assert {"MSG_RE", "HMSG_RE"} <= set(parser.Parser.parse.__code__.co_names)
 
 
-async def test_the_servers_greeting_is_where_it_is_looked_for(wiring):
-    bus = await wire.connect(wiring.nats_url(SETUP), SETUP)
+async def test_the_servers_greeting_is_where_it_is_looked_for(bus):
     assert bus.checks_logins
+
+
+@pytest.fixture
+async def bus(wiring):
+    bus = await wire.connect(wiring.nats_url(SETUP), SETUP)
+    yield bus
     await bus.close()
+
+
+async def ask(bus):
+    return await bus.request("$JS.API.INFO", timeout=60)
+
+
+async def test_a_request_that_is_cancelled_as_its_reply_arrives_ends(bus):
+    await ask(bus)
+    asking = asyncio.create_task(ask(bus))
+    await asyncio.sleep(0)
+    (reply,) = bus._resp_map.values()
+    reply.add_done_callback(lambda _: asking.cancel())
+    await asyncio.wait([asking])
+    assert asking.cancelled()
+
+
+async def test_a_flush_that_is_cancelled_as_its_reply_arrives_ends(bus):
+    flushing = asyncio.create_task(bus.flush())
+    await asyncio.sleep(0)
+    bus._pongs[-1].add_done_callback(lambda _: flushing.cancel())
+    await asyncio.wait([flushing])
+    assert flushing.cancelled()
+
+
+async def test_a_sender_that_is_cancelled_behind_a_full_buffer_ends(bus):
+    bus._max_pending_size = 1
+    sending = asyncio.create_task(bus.publish("$JS.API.INFO"))
+    await asyncio.sleep(0)
+    sending.cancel()
+    await asyncio.wait([sending])
+    assert sending.cancelled()
+
+
+async def test_a_task_that_was_cancelled_earlier_can_still_ask_as_it_clears_up(bus):
+    async def clear_up():
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            return await ask(bus)
+
+    clearing = asyncio.create_task(clear_up())
+    await asyncio.sleep(0)
+    clearing.cancel()
+    assert "streams" in json.loads((await clearing).data)
 
 
 @pytest.mark.parametrize("offers_tls", [False, True], ids=["no TLS", "an unknown authority"])

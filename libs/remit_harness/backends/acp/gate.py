@@ -48,7 +48,8 @@ class CallGate:
         """Let calls end, since one that is dropped keeps its whole hold."""
         if self._in_flight:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._idle.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await self._idle.wait()
 
     async def forward(self, relay: aiohttp.ClientSession, request: web.Request) -> web.Response:
         body = await request.read()
