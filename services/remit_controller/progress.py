@@ -121,8 +121,8 @@ class Saves(OpenModel):
     # The attempt whose worker is at work, and the last one that will save nothing more.
     leased: int = 0
     settled: int = 0
-    # The order has its result, which no save replaces.
-    finished: bool = False
+    # The last attempt that gave a result. Its saves, and earlier ones, no longer count.
+    finished: int = 0
     # The attempt and version of what `ContractState.unfinished` holds.
     latest: tuple[int, int] = (0, 0)
     # When an ended contract gives up on its worker's last save.

@@ -37,7 +37,7 @@ def note(progress: Progress, event: object) -> Progress:
         case LeaseLapsed() if (event.order, event.attempt) == (work.order, saves.leased):
             return _with(progress, leased=0)
         case Result() if state is State.RUNNING and not isinstance(event, WorkFailed):
-            return _with(progress, settled=work.attempt, finished=True).but(unfinished=None)
+            return _with(progress, settled=work.attempt, finished=work.attempt).but(unfinished=None)
         case DeadlineReached() if saves.until and event.at >= saves.until:
             return _with(progress, leased=0)
     return progress
@@ -61,19 +61,27 @@ def _kept(progress: Progress, work: Work, kept: WorkSaved) -> Progress:
     if not (issubclass(ORDERS[work.role], AuthorOrder) and _replaces(kept, progress)):
         return progress
     progress = _with(progress, latest=(kept.attempt, kept.version))
+    return progress.but(unfinished=_content(kept))
+
+
+def _content(kept: WorkSaved) -> Unfinished | None:
     saved = Unfinished(files=kept.remains, session=kept.session, afresh=kept.afresh)
-    return progress.but(unfinished=None if saved == Unfinished() else saved)
+    return None if saved == Unfinished() else saved
 
 
 def _replaces(kept: WorkSaved, progress: Progress) -> bool:
-    """An attempt may have begun before the last one's files arrived, so its lack of any loses."""
+    """An attempt may have begun before the last one's save arrived, so having less loses."""
     attempt, version = progress.saves.latest
-    if progress.saves.finished:
+    if kept.attempt <= progress.saves.finished:
         return False
     if kept.attempt == attempt:
         return kept.version > version
-    has_files = progress.standing.unfinished_files is not None
-    return (kept.remains is not None, kept.attempt) > (has_files, attempt)
+    return (_worth(_content(kept)), kept.attempt) > (_worth(progress.standing.unfinished), attempt)
+
+
+def _worth(saved: Unfinished | None) -> int:
+    """Files count for more than a conversation alone, and that for more than nothing."""
+    return 0 if saved is None else 1 if saved.files is None else 2
 
 
 def _with(progress: Progress, **changes: Any) -> Progress:

@@ -32,7 +32,7 @@ class Auditor:
         self._passed, self._accepted, self._judged = {}, set(), {}
         self._reproduced, self._scanned = {None}, set()
         self._pushed = self._outcome = None
-        self._saves, self._finished, self._last_order = {}, set(), None
+        self._saves, self._finished, self._last_order = {}, {}, None
         self._usd = self._tokens = 0
         self._unreported, self._audited = [], None
 
@@ -173,7 +173,7 @@ class Auditor:
             self._saves.setdefault(order.order, {})[order.attempt, version] = files
 
     def finished(self, order):
-        self._finished.add(order.order)
+        self._finished[order.order] = order.attempt
 
     def _require_own_work(self, order):
         if unfinished := getattr(order, "unfinished", None):
@@ -186,7 +186,7 @@ class Auditor:
             require(standing.work_to_carry_on is None, "In scope: quarantined work may go on")
         elif standing.state is State.STOPPED and isinstance(order, AuthorOrder):
             saves = self._saves.get(order.order)
-            if saves and order.order not in self._finished:
+            if saves and max(saves)[0] > self._finished.get(order.order, 0):
                 kept = standing.unfinished_files == saves[max(saves)]
                 require(kept, "Not wasted: the last work that was saved is lost")
 

@@ -50,10 +50,11 @@ def _doubted(progress: Progress, event: PublicationDoubted, now: datetime) -> Ou
 
 
 @RULES.when(LeaseLapsed, UNCERTAIN, to=set())
-def _died_in_doubt(progress: Progress, event: LeaseLapsed, now: datetime) -> Outcome:
+def _lapsed_in_doubt(progress: Progress, event: LeaseLapsed, now: datetime) -> Outcome:
     if not in_progress(progress, event.order, event.attempt):
         return progress, []
-    return _replace_publisher(progress, now, "The publication worker stopped answering.")
+    # It may have died, or have left a doubt that no write could end.
+    return _replace_publisher(progress, now, "The publisher could not confirm its work.")
 
 
 @RULES.when(WorkFailed, UNCERTAIN, to=set())

@@ -12,7 +12,7 @@ from remit_contracts.work.candidate import SavedFiles, Session
 from remit_controller import unfinished
 from remit_record import peek
 from support.scenario import Scenario
-from support.world import NOW, digest, git_id
+from support.world import NOW, candidate, digest, git_id
 
 
 def files(name):
@@ -66,6 +66,16 @@ def test_an_attempt_that_saved_no_files_does_not_lose_those_of_an_earlier_one(se
         assert play.wait().order.unfinished.files == files("late")
 
 
+def test_an_attempt_that_saved_nothing_does_not_lose_an_earlier_conversation():
+    late = kept(leased(), "late", 1, interim=False).model_copy(update={"remains": None})
+    empty = late.model_copy(update={"attempt": 2, "session": None})
+    for arrivals in permutations([late, empty]):
+        play = leased().go_silent().wait().fail()
+        for save in arrivals:
+            play.receive(save)
+        assert play.wait().order.unfinished.session == late.session
+
+
 def test_an_attempt_may_undo_its_own_work():
     play = leased()
     play.receive(kept(play, "a", 1)).receive(
@@ -79,6 +89,13 @@ def test_no_save_counts_once_its_order_has_a_result():
     late = kept(play, "late", 1, interim=False)
     progress = unfinished.note(play.progress, messages.CandidateProduced.model_construct())
     assert unfinished.note(progress, late).standing.unfinished is None
+
+
+def test_the_attempt_after_a_refused_result_may_save():
+    play = leased()
+    play.produce(candidate(task="another")).wait()
+    assert play.order.attempt == 2
+    assert play.receive(kept(play, "next", 1, attempt=2)).standing.unfinished_files == files("next")
 
 
 def test_a_finished_order_leaves_nothing_unfinished():
