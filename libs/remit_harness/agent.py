@@ -13,7 +13,7 @@ from remit_harness.mailbox import Mailbox
 from remit_harness.replies import InvalidReply, Model, in_words, parse
 from remit_harness.results import AgentFailed, AgentRun
 from remit_harness.scratch import scratch_folder
-from remit_sandbox import Driver, Room, reading
+from remit_sandbox import Driver, Room, SandboxDied, reading
 
 _LATE_NOTE = "a note came before it was handed in. Any changes that you made are in place."
 
@@ -85,6 +85,8 @@ async def _run_turns(backend: Backend, run: RunContext, turns: int) -> AgentRun[
         raise
     except AgentFailed as failure:
         raise AgentFailed(failure.kind, run.summary(failure.detail), **run.report(used)) from None
+    except SandboxDied as died:  # The agent may have run, so its log and its usage count.
+        raise AgentFailed("crashed", str(died), **run.report(used)) from None
     if output is not None:
         run.show("result", in_words(output))
     return AgentRun(output, **run.report(used))

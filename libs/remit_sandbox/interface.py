@@ -22,8 +22,8 @@ class SandboxUnavailable(Exception):
     """The host could not provide the sandbox. This says nothing about the command."""
 
 
-class LauncherDied(SandboxUnavailable):
-    """It was killed, or crashed. Another may well work."""
+class SandboxDied(SandboxUnavailable):
+    """The sandbox was killed from outside, or its launcher crashed. Another may well work."""
 
 
 class CallerSilent(SandboxUnavailable):

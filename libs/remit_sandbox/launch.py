@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 from remit_sandbox.forked import forked
-from remit_sandbox.interface import CallerSilent, LauncherDied, Outcome, Room, SandboxUnavailable
+from remit_sandbox.interface import CallerSilent, Outcome, Room, SandboxDied, SandboxUnavailable
 from remit_sandbox.launcher.plan import Plan
 
 # The launcher is imported as a top-level package, which skips this package's slow imports. This
@@ -83,12 +83,14 @@ class Launch:
         """Kill whatever still runs. An attached command's output is standard error alone."""
         head, newline, output = (await self._hang_up()).partition(b"\n")
         if not newline:
-            raise LauncherDied("the sandbox's launcher died; see the service's error output")
+            raise SandboxDied("the sandbox's launcher died; see the service's error output")
         report = json.loads(head)
         if "silent" in report:
             raise CallerSilent(
                 f"the sandbox was killed after this process stalled for {report['silent']} s"
             )
+        if "died" in report:
+            raise SandboxDied(report["died"])
         if "unavailable" in report:
             raise SandboxUnavailable(report["unavailable"])
         return Outcome(output=output, **report)

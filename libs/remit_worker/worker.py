@@ -34,7 +34,7 @@ from remit_contracts.messages import (
 )
 from remit_git import GitError, RepositoryUnreachable, UnfitTree
 from remit_record import Signed, open_approval
-from remit_sandbox import CallerSilent, LauncherDied, SandboxUnavailable
+from remit_sandbox import CallerSilent, SandboxDied, SandboxUnavailable
 from remit_service import Service, housekeeping
 from remit_worker import showing, sources
 from remit_worker.errors import Failed
@@ -221,8 +221,8 @@ def _as_failure(error: Exception) -> Failed:
             return Failed("crashed", f"The artifact store is out of reach: {error}.")
         case CallerSilent():
             return Failed("crashed", f"The worker stalled: {error}.")
-        case LauncherDied():
-            return Failed("crashed", f"The worker crashed: {error}.")
+        case SandboxDied():
+            return Failed("crashed", f"The work was cut short: {error}.")
         case SandboxUnavailable() | GitError() | ArtifactError() | BadInput():
             return Failed("environment", f"The worker cannot do this here: {error}.")
         case _:

@@ -2,6 +2,7 @@ import asyncio
 import json
 import re
 
+import psutil
 import pytest
 from pydantic import BaseModel
 
@@ -118,6 +119,17 @@ async def test_a_run_that_is_cancelled_before_its_launcher_connects_is_only_canc
     running = asyncio.ensure_future(run(sh("true")))
     await asyncio.wait([running])
     assert running.cancelled()
+
+
+async def test_a_sandbox_that_is_killed_leaves_the_agents_log(run):
+    def kill_bwrap(kind, text, *_):
+        if text == "so far":
+            below = psutil.Process().children(recursive=True)
+            next(each for each in below if each.name() == "bwrap").kill()
+
+    with pytest.raises(AgentFailed, match="crashed: the sandbox was killed") as failure:
+        await run(sh("echo so far; sleep 600"), on_step=kill_bwrap)
+    assert failure.value.activity == "so far\n"
 
 
 async def test_an_unavailable_sandbox_is_not_the_agents_failure(run, monkeypatch, tmp_path):

@@ -5,11 +5,12 @@ import os
 import sys
 from pathlib import Path
 from subprocess import PIPE
+from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
 
-from remit_sandbox import Bounds, Bubblewrap, LauncherDied, Room, SandboxUnavailable, reading
+from remit_sandbox import Bounds, Bubblewrap, Room, SandboxDied, SandboxUnavailable, reading
 from remit_sandbox.launcher.bubblewrap.arguments import explain_refusal
 from support.host import on_this_host
 from support.waiting import until
@@ -54,8 +55,32 @@ async def test_the_host_sees_no_root_and_a_killed_launcher_takes_all_along(room,
         launcher.kill()
         await launcher.communicate()
         await sleepers.until(0)
-        with pytest.raises(LauncherDied, match="launcher died"):
+        with pytest.raises(SandboxDied, match="launcher died"):
             await attachment.stop()
+
+
+async def test_a_kill_of_bwrap_is_not_the_commands_failure(room, sleepers):
+    running = asyncio.create_task(Bubblewrap().run(room, ["bash", "-c", sleepers.script]))
+    await sleepers.until(2)
+    next(each for each in sleepers.alive()[0].parents() if each.name() == "bwrap").kill()
+    with pytest.raises(SandboxDied, match="signal 9"):
+        await running
+    assert sleepers.alive() == []
+
+
+async def test_a_kill_of_bwrap_as_it_starts_is_not_the_hosts_fault(room, monkeypatch):
+    with TemporaryDirectory() as folder:  # The sandbox's user cannot enter pytest's.
+        (bwrap := Path(folder, "bwrap")).write_text("#!/bin/sh\nkill -TERM $$\n")
+        for path in (bwrap, bwrap.parent):
+            path.chmod(0o755)
+        monkeypatch.setenv("PATH", folder, prepend=":")
+        with pytest.raises(SandboxDied, match="signal 15"):
+            await Bubblewrap().run(room, ["true"])
+
+
+async def test_a_command_that_kills_all_it_can_reach_has_only_failed(room):
+    outcome = await Bubblewrap().run(room, ["bash", "-c", "kill -KILL -1 1; kill -KILL 0"])
+    assert outcome.exit_code == 137
 
 
 async def test_launchers_are_forked_from_one_process_which_is_replaced_if_it_ends(room):

@@ -21,6 +21,7 @@ from remit_sandbox import (
     Docker,
     Mount,
     Room,
+    SandboxDied,
     SandboxUnavailable,
     everything,
     reading,
@@ -110,6 +111,19 @@ async def test_the_engine_clears_up_without_the_launcher(driver, engine, workspa
         await launcher.communicate()
         with pytest.raises(SandboxUnavailable):
             await attachment.stop()
+
+
+async def test_a_killed_helper_is_worth_another_sandbox(driver, engine, workspace, sleepers):
+    room = Room(workspace, reading(), Bounds())
+    async with driver.attach(room, ["bash", "-c", sleepers.script]) as attachment:
+        launcher = await asyncio.create_subprocess_exec(*attachment.argv, stdin=PIPE)
+        await sleepers.until(2)
+        containers, _ = made_by(engine, launcher)
+        engine.kill(next(each for each in containers if each["ImageID"] != driver.image))
+        await launcher.wait()
+        with pytest.raises(SandboxDied):
+            await attachment.stop()
+    await until_nothing_is_left(engine, launcher)
 
 
 async def test_a_command_that_keeps_pausing_at_the_gate_is_still_stopped(

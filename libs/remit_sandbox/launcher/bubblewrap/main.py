@@ -14,6 +14,7 @@ import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from select import select
 
 from ..files import NOBODY, hand_over, hand_over_written, reopen, writable_region
 from ..parent import Answer, Parent, ended
@@ -25,9 +26,15 @@ from .namespaces import enter_own, fence, listen_inside, stage
 from .watchdog import Watchdog
 
 
+class _Killed(Exception):
+    """Something on the host killed bwrap. The command cannot, and is not to blame."""
+
+
 def run(plan: Plan, caller: Parent) -> Answer:
     try:
         return _run(plan, caller)
+    except _Killed as killed:
+        return {"died": f"the sandbox was killed from outside, by signal {killed}"}, b""
     except (OSError, subprocess.CalledProcessError) as error:
         return {"unavailable": explain_refusal(str(error))}, b""
 
@@ -41,6 +48,7 @@ def _run(plan: Plan, caller: Parent) -> Answer:
     if not gate.recv(1):
         stdio.start()
         stdio.finish()
+        _exit_code(bwrap)
         raise OSError(str(stdio.transcript).strip())
 
     init = json.loads(os.pread(info, 4096, 0))["child-pid"]
@@ -70,12 +78,20 @@ def _run(plan: Plan, caller: Parent) -> Answer:
         # The kernel kills the rest of a namespace before its first process can be waited for.
         with suppress(ProcessLookupError):
             signal.pidfd_send_signal(handle, signal.SIGKILL)
+        select([handle], [], [])  # bwrap waits for it too, unless bwrap was killed.
         bwrap.wait()
         reopen(writable, changes)
 
     stdio.finish()
     limit = limit or stdio.crossed() or ("disk" if watchdog.over_disk_at_end() else None)
-    return ended(bwrap.returncode, seconds, limit, bytes(stdio.transcript))
+    return ended(None if limit else _exit_code(bwrap), seconds, limit, bytes(stdio.transcript))
+
+
+def _exit_code(bwrap: subprocess.Popen[bytes]) -> int:
+    """A signal to the command gives a code above 128, so one below zero is about bwrap itself."""
+    if (code := bwrap.wait()) < 0:
+        raise _Killed(-code)
+    return code
 
 
 def _spawn(plan: Plan, stdio: Stdio, gate: int, info: int) -> subprocess.Popen[bytes]:

@@ -41,13 +41,19 @@ class _CallerGone(Exception):
 
 def run(plan: Plan, caller: Parent) -> Answer:
     in_background(caller.listen)
+    fault = "unavailable"
     try:
         with ExitStack() as stack:
-            return _run(plan, caller, stack)
+            try:
+                return _run(plan, caller, stack)
+            except ConnectionError:
+                # The helper or the engine went away. Clearing up may then fail in other ways.
+                fault = "died"
+                raise
     except _CallerGone:
         return ended(None, 0, None, b"")
     except (*FAILURES, subprocess.CalledProcessError) as error:
-        return {"unavailable": f"the Docker sandbox failed: {explain(error)}"}, b""
+        return {fault: f"the Docker sandbox failed: {explain(error)}"}, b""
 
 
 def _run(plan: Plan, caller: Parent, stack: ExitStack) -> Answer:
@@ -142,7 +148,7 @@ def _stop_when_due(helper: Helper, caller: Parent, stdio: Stdio, waiter: ExitWai
 def _result(report: WatchReport, stdio: Stdio, waiter: ExitWaiter) -> Answer:
     stdio.finish()
     if not waiter.ended.wait(TIMEOUT_SECONDS) or waiter.exit_code is None:
-        raise OSError("the engine did not report how the command ended")
+        raise ConnectionError("the engine did not report how the command ended")
     # The helper cannot read the cgroup once the kernel has killed the last process in it.
     limit = report.limit or ("memory" if waiter.out_of_memory else stdio.crossed())
     return ended(waiter.exit_code, report.seconds, limit, bytes(stdio.transcript))
