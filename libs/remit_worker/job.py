@@ -223,8 +223,9 @@ class Job(Generic[Ordered]):
         return self.checkpointer.last.files
 
     async def _save_periodically(self) -> None:
-        announced, took = self.checkpointer.last, 0.0
-        while True:
+        announced, took, task = self.checkpointer.last, 0.0, asyncio.current_task()
+        # Clearing up after a cancellation may raise one of the errors below in its place.
+        while task and not task.cancelling():
             await asyncio.sleep(max(self.service.config.checkpoint, _REST_PER_SAVE * took))
             started = time.monotonic()
             try:
