@@ -30,6 +30,7 @@ from remit_sandbox import (
 )
 from remit_sandbox.launcher.docker import labels
 from remit_sandbox.launcher.docker.client import require_features
+from remit_sandbox.launcher.docker.helper import HelperFailed, start_helper
 from remit_sandbox.launcher.helper.protocol import GATE
 from support.host import on_this_host
 from support.images import image
@@ -124,6 +125,14 @@ async def test_a_killed_helper_is_worth_another_sandbox(driver, engine, workspac
         with pytest.raises(SandboxDied):
             await attachment.stop()
     await until_nothing_is_left(engine, launcher)
+
+
+def test_a_helper_that_fails_by_itself_is_told_from_one_that_is_killed(engine):
+    with (
+        pytest.raises(HelperFailed, match="missing"),
+        start_helper(engine, [], labels.for_run(60)) as helper,
+    ):
+        helper.ask([])
 
 
 async def test_a_command_that_keeps_pausing_at_the_gate_is_still_stopped(

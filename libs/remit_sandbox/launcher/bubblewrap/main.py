@@ -26,29 +26,35 @@ from .namespaces import enter_own, fence, listen_inside, stage
 from .watchdog import Watchdog
 
 
-class _Killed(Exception):
-    """Something on the host killed bwrap. The command cannot, and is not to blame."""
-
-
 def run(plan: Plan, caller: Parent) -> Answer:
+    bwrap = None
     try:
-        return _run(plan, caller)
-    except _Killed as killed:
-        return {"died": f"the sandbox was killed from outside, by signal {killed}"}, b""
+        # Opened first, because a shell can name only the descriptors below ten.
+        gate, inner_gate = socket.socketpair()
+        stdio, info = Stdio(plan), _in_memory("")
+        with inner_gate:
+            bwrap = _spawn(plan, stdio, inner_gate.fileno(), info)
+        answer = _supervise(plan, caller, bwrap, gate, stdio, info)
     except (OSError, subprocess.CalledProcessError) as error:
-        return {"unavailable": explain_refusal(str(error))}, b""
+        answer = {"unavailable": explain_refusal(str(error))}, b""
+    # A signal to the command gives a code above 128. Nothing in the sandbox can signal bwrap.
+    if bwrap and (code := bwrap.poll() or 0) < 0:
+        return {"died": f"the sandbox was killed from outside, by signal {-code}"}, b""
+    return answer
 
 
-def _run(plan: Plan, caller: Parent) -> Answer:
-    # Opened first, because a shell can name only the descriptors below ten.
-    gate, inner_gate = socket.socketpair()
-    stdio, info = Stdio(plan), _in_memory("")
-    with inner_gate:
-        bwrap = _spawn(plan, stdio, inner_gate.fileno(), info)
+def _supervise(
+    plan: Plan,
+    caller: Parent,
+    bwrap: subprocess.Popen[bytes],
+    gate: socket.socket,
+    stdio: Stdio,
+    info: int,
+) -> Answer:
     if not gate.recv(1):
         stdio.start()
         stdio.finish()
-        _exit_code(bwrap)
+        bwrap.wait()
         raise OSError(str(stdio.transcript).strip())
 
     init = json.loads(os.pread(info, 4096, 0))["child-pid"]
@@ -84,14 +90,7 @@ def _run(plan: Plan, caller: Parent) -> Answer:
 
     stdio.finish()
     limit = limit or stdio.crossed() or ("disk" if watchdog.over_disk_at_end() else None)
-    return ended(None if limit else _exit_code(bwrap), seconds, limit, bytes(stdio.transcript))
-
-
-def _exit_code(bwrap: subprocess.Popen[bytes]) -> int:
-    """A signal to the command gives a code above 128, so one below zero is about bwrap itself."""
-    if (code := bwrap.wait()) < 0:
-        raise _Killed(-code)
-    return code
+    return ended(bwrap.returncode, seconds, limit, bytes(stdio.transcript))
 
 
 def _spawn(plan: Plan, stdio: Stdio, gate: int, info: int) -> subprocess.Popen[bytes]:

@@ -57,6 +57,10 @@ print(json.dumps({n: f for n, m in sys.modules.items() if (f := getattr(m, "__fi
 """
 
 
+class HelperFailed(OSError):
+    """It gave a reason for ending, such as a full disk, so it was not killed."""
+
+
 class Helper:
     def __init__(self, container: str, link: Link) -> None:
         self.container = container
@@ -105,7 +109,9 @@ def start_helper(
             yield Helper(container, link)
         except ConnectionError as error:
             link.broken.wait(1)
-            raise OSError(str(output.errors).strip() or str(error)) from error
+            if reason := str(output.errors).strip():
+                raise HelperFailed(reason) from error
+            raise
 
 
 @contextmanager

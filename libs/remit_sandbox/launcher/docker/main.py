@@ -26,7 +26,7 @@ from .client import (
     require_features,
 )
 from .container import ExitWaiter, Pod
-from .helper import Helper, start_helper
+from .helper import Helper, HelperFailed, start_helper
 from .labels import for_run
 from .layout import Layout
 from .transfer import apply_changes, outgoing
@@ -41,18 +41,19 @@ class _CallerGone(Exception):
 
 def run(plan: Plan, caller: Parent) -> Answer:
     in_background(caller.listen)
-    fault = "unavailable"
+    was_cut = False
     try:
         with ExitStack() as stack:
             try:
                 return _run(plan, caller, stack)
             except ConnectionError:
                 # The helper or the engine went away. Clearing up may then fail in other ways.
-                fault = "died"
+                was_cut = True
                 raise
     except _CallerGone:
         return ended(None, 0, None, b"")
     except (*FAILURES, subprocess.CalledProcessError) as error:
+        fault = "died" if was_cut and not isinstance(error, HelperFailed) else "unavailable"
         return {fault: f"the Docker sandbox failed: {explain(error)}"}, b""
 
 
