@@ -91,12 +91,12 @@ class Wires:
 def lay(wires):
     """Wrap the product. Nothing that it does changes until a charge goes off."""
     from aiohttp import ClientSession
-    from nats.aio.client import Client
     from nats.aio.msg import Msg
 
     from remit_agents import runner
     from remit_artifacts import Artifacts
     from remit_bus import wire
+    from remit_bus.connection import NatsClient
     from remit_bus.outbox import Outbox
     from remit_git import Repository
     from remit_integrations.forges.forge import Forge
@@ -125,7 +125,7 @@ def lay(wires):
     around(Outbox, "note", "noting a receipt")
     around(Msg, "ack", "acknowledging")
     around(wire, "send", lambda _, subject, *__: f"sending {_sort_of(subject)}")
-    around(Client, "request", lambda _, subject, *__: f"asking {subject.split('.', 2)[-1]}")
+    around(NatsClient, "request", lambda _, subject, *__: f"asking {subject.split('.', 2)[-1]}")
     for step in ("expect", "fill", "draw", "end", "close", "confirm"):
         around(relay_store, step, f"committing in the relay's {step}")
     around(Artifacts, "put", "storing an artifact")
