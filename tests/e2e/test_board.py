@@ -16,7 +16,7 @@ from support import advice, models
 from support.browser import DESKTOP, PHONE, aside, browsing
 from support.calls import Caller
 from support.midway import Gate
-from support.outside import bearer, http
+from support.outside import bearer, gateway_url, http
 from support.plans import plan, returning, task
 from support.stack import ACCEPT, FIX, outcome
 from support.waiting import until
@@ -222,6 +222,25 @@ def test_a_page_says_when_it_is_out_of_date_and_catches_up(stack, shop):
         stack.client.reject(contract)
         expect(board.answer("Why did it stop?")).to_have_text("It was rejected")
         expect(board.page.locator("#offline")).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_no_click_is_lost_to_a_slow_script_or_to_an_update(stack, shop):
+    contract = stack.propose(shop)
+    with browsing(stack) as board:
+        page, path = board.page, f"/contracts/{contract.id}"
+        page.route("**/signing.js*", lambda route: (page.wait_for_timeout(1500), route.continue_()))
+        page.goto(gateway_url(stack) + path, wait_until="commit")
+        board.begin("Approve").get_by_role("button", name="Cancel").click()
+
+        page.locator("#open-reject").hover()
+        page.mouse.down()
+        with page.expect_response(f"**{path}"):
+            aside(stack.client.reject, contract)
+        page.wait_for_timeout(500)  # Time enough to swap the button away, if the page would.
+        page.mouse.up()
+        expect(page.locator("dialog#reject")).to_be_visible()
+        expect(board.answer("Why did it stop?")).to_have_text("It was rejected")
 
 
 def test_the_spend_export_holds_no_formula(stack, shop):
