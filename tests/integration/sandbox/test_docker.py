@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from subprocess import PIPE
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from uuid import uuid4
 
 import psutil
@@ -28,9 +29,11 @@ from remit_sandbox import (
     sweep,
     writing,
 )
-from remit_sandbox.launcher.docker import labels
+from remit_sandbox.launcher.docker import labels, main
 from remit_sandbox.launcher.docker.client import require_features
-from remit_sandbox.launcher.docker.helper import HelperFailed, start_helper
+from remit_sandbox.launcher.docker.helper import start_helper
+from remit_sandbox.launcher.helper import main as helper_main
+from remit_sandbox.launcher.helper.link import Link
 from remit_sandbox.launcher.helper.protocol import GATE
 from support.host import on_this_host
 from support.images import image
@@ -127,12 +130,22 @@ async def test_a_killed_helper_is_worth_another_sandbox(driver, engine, workspac
     await until_nothing_is_left(engine, launcher)
 
 
-def test_a_helper_that_fails_by_itself_is_told_from_one_that_is_killed(engine):
-    with (
-        pytest.raises(HelperFailed, match="missing"),
-        start_helper(engine, [], labels.for_run(60)) as helper,
-    ):
-        helper.ask([])
+def test_a_helper_that_fails_by_itself_is_not_worth_another(engine, monkeypatch):
+    def ask_amiss(_plan, _caller, stack):
+        stack.enter_context(start_helper(engine, [], labels.for_run(60))).ask([])
+
+    monkeypatch.setattr(main, "_run", ask_amiss)
+    answer, _ = main.run(None, SimpleNamespace(listen=lambda: None))
+    assert "missing" in answer["unavailable"]
+
+
+def test_a_helper_whose_connection_is_cut_gives_no_reason(monkeypatch, capsys):
+    monkeypatch.setattr(os, "_exit", sys.exit)
+    link = Link(lambda _: b"", lambda _: None)
+    link.start(60)
+    with pytest.raises(SystemExit):
+        helper_main._serve(link)
+    assert capsys.readouterr().err == ""
 
 
 async def test_a_command_that_keeps_pausing_at_the_gate_is_still_stopped(

@@ -67,7 +67,8 @@ def _serve(link: Link) -> None:
         _run(link, WatchRequest(*read_line(source)), sink)
         sink.flush()
     except Exception as error:  # noqa: BLE001 (the launcher reports it)
-        print(error, file=sys.stderr, flush=True)
+        if not link.broken.is_set():  # A reason means that another helper would fail too.
+            print(error, file=sys.stderr, flush=True)
         os._exit(1)
 
 

@@ -54,7 +54,7 @@ export async function refresh() {
   const mine = ++fetches;
   const page = new DOMParser().parseFromString(await get(location.href), "text/html");
   // A click is lost if what was pressed is swapped before it is let go.
-  while (document.querySelector("[data-live]:active")) await pause(0.1);
+  while (document.querySelector("[data-live] :active")) await pause(0.1);
   if (mine !== fetches) return;
   for (const fresh of page.querySelectorAll("[data-live]")) {
     if (sent.get(fresh.id) === fresh.innerHTML) continue;
