@@ -35,9 +35,24 @@ class Checkpointer:
     last: Unfinished = field(default_factory=Unfinished)
     active: ActiveWorkspace | None = None
     store_session: Callable[[], Awaitable[Session | None]] | None = None
+    # What an earlier attempt saved, until this one has announced anything of its own.
+    given: Unfinished | None = None
     # The tree that was stored last, and how.
     _stored: tuple[str, SavedFiles] | None = None
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def start_from(self, given: Unfinished) -> None:
+        self.last = self.given = given
+
+    def to_announce(self) -> Unfinished:
+        """Nothing while `last` only repeats what was given.
+
+        The earlier attempt's last save may have come late, and a copy must not displace it.
+        """
+        if self.given and _content(self.last) == _content(self.given):
+            return Unfinished()
+        self.given = None
+        return self.last
 
     async def save(self, *, live: bool) -> None:
         """The session is saved first, so that it never mentions a change that the files lack."""
@@ -84,3 +99,9 @@ class Checkpointer:
         saved = SavedFiles(commit=commit.id, bundle=await put(bundle), diff=await put(diff))
         self._stored = commit.tree, saved
         return saved
+
+
+def _content(saved: Unfinished) -> tuple[str | None, Session | None, bool]:
+    """The same files can be in another commit, but they have the same diff."""
+    files = saved.files
+    return (files.diff or files.commit) if files else None, saved.session, saved.afresh

@@ -178,7 +178,7 @@ class Job(Generic[Ordered]):
             self.service.artifacts, self.folder, self.contract.source.commit
         )
         if isinstance(self.order, AuthorOrder) and self.order.unfinished:
-            checkpointer.last = self.order.unfinished
+            checkpointer.start_from(self.order.unfinished)
         return checkpointer
 
     def works_in(
@@ -238,7 +238,7 @@ class Job(Generic[Ordered]):
             took = time.monotonic() - started
 
     async def _announce_saved(self, *, log: str | None = None, interim: bool = False) -> None:
-        order, last, transcript = self.order, self.checkpointer.last, None
+        order, last, transcript = self.order, self.checkpointer.to_announce(), None
         with suppress(*_CANNOT_SAVE):
             transcript = await self._keep_transcript()
         kept = WorkSaved(

@@ -187,6 +187,8 @@ class _Worker(Generic[Ordered]):
                 sources.forget(self._service, job.contract.source)  # That may be what is damaged.
             if failed.failure == "provider":  # It may be the conversation that was refused.
                 job.checkpointer.forget_session()
+            if failed.failure == "unfit":  # A quarantine keeps this save alone.
+                job.checkpointer.given = None
             await job.transcript.close()
             await job.save_unfinished()
             (detail,) = await job.scanned_or_withheld([failed.detail])

@@ -146,3 +146,20 @@ def test_a_blocked_author_carries_on_after_the_command_that_status_shows(stack, 
     # Without its conversation it would have taken the first step again.
     assert shop.git("show", f"{after.branch}:src/steps").split() == ["one"]
     assert "Two." in shop.git("show", f"{after.branch}:README.md")
+
+
+def test_an_attempt_that_adds_nothing_claims_none_of_the_work_that_it_was_given(stack, shop):
+    script = "[ -e src/half ] || echo first > src/half; exit 3"
+    status = stack.run(shop, script, limits={"attempts": 2})
+    first, second = stack.said(status, messages.WorkSaved)
+    assert (outcome(status), second.remains) == ("stopped attempts", None)
+    assert status.unfinished_files == first.remains
+    assert "+first" in stack.remit("diff", status.id).stdout
+
+
+def test_given_work_can_be_checked_out_after_a_quarantine(stack, shop, tmp_path):
+    script = "[ -e src/half ] && exec mkfifo src/pipe; echo first > src/half; exit 3"
+    status = stack.run(shop, script)
+    assert (outcome(status), status.used.attempts) == ("quarantined", 2)
+    stack.remit("checkout", status.id, tmp_path / "work")
+    assert (tmp_path / "work/src/half").read_text() == "first\n"

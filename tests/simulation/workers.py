@@ -116,8 +116,8 @@ def _work(job):
 def _save(job, interim=False):
     world, order, version = job.world, job.order, next(job.world.workers.serial) + 1
     files = SavedFiles(commit=f"{version:040x}", bundle=_ARTIFACT)
-    if not (interim or getattr(order, "unfinished", None) or job.has_saved) and world.fault(0.2):
-        files = None  # The disk is full.
+    if not (interim or job.has_saved) and world.fault(0.2):
+        files = None  # The disk is full, or it added nothing to what it was given.
     job.has_saved = True
     place = {"order": order.order, "attempt": order.attempt, "version": version}
     world.auditor.saved(order, version, files)

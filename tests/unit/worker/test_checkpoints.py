@@ -3,7 +3,12 @@
 import asyncio
 from types import SimpleNamespace
 
+import pytest
+
+from remit_contracts.work.candidate import SavedFiles, Session, Unfinished
 from remit_worker import Job
+from remit_worker.checkpoints import Checkpointer
+from support.world import digest, git_id
 
 
 async def test_checkpoints_end_even_if_clearing_up_hides_the_cancellation():
@@ -24,3 +29,21 @@ async def test_checkpoints_end_even_if_clearing_up_hides_the_cancellation():
     async with asyncio.timeout(30), job.checkpoints():
         await begun.wait()
     assert saves == [True]
+
+
+def saved(commit="a", diff="a", said="a", afresh=False):
+    files = SavedFiles(commit=git_id(commit), bundle=digest(commit), diff=digest(diff))
+    session = Session(agent="codex", artifact=digest(said))
+    return Unfinished(files=files, session=session, afresh=afresh)
+
+
+@pytest.mark.parametrize("change", [{"diff": "b"}, {"said": "b"}, {"afresh": True}])
+def test_given_work_is_announced_only_once_the_attempt_has_added_to_it(change):
+    checkpointer = Checkpointer(None, None, git_id("base"))
+    checkpointer.start_from(saved())
+    checkpointer.last = saved(commit="b")
+    assert checkpointer.to_announce() == Unfinished()
+    # Going back is announced too, or the save in between would stand.
+    for last in (saved(**change), saved()):
+        checkpointer.last = last
+        assert checkpointer.to_announce() == last
