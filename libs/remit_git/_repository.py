@@ -186,7 +186,7 @@ class Repository(RemoteOperations):
 
     async def hand_over(self, commit: str, folder: Path, *, head: str, branch: str) -> None:
         """Make a person's repository: `commit`'s files, `branch` at `head`, and side commits."""
-        aside = {f"aside-{each[:12]}": each for each in await _metadata.side_commit_ids(self._git)}
+        aside = {f"aside-{each[:12]}": each for each in await self.side_commits()}
         branches = {branch: (await self.commit(head)).id, **aside}
         layout = BranchLayout(branches, branch, personal=True)
         await _export.export(self._git, commit, folder, commit, layout)
@@ -311,6 +311,9 @@ class Repository(RemoteOperations):
         """The outermost paths in a workspace that the commit does not have, in order."""
         return await _add.untracked(self._git, commit, workspace, touched)
 
+    async def side_commits(self) -> list[str]:
+        return await _metadata.side_commit_ids(self._git)
+
     async def write_bundle(
         self, commit: str, *, base: str, bundle: Path, also: str | None = None
     ) -> None:
@@ -318,7 +321,7 @@ class Repository(RemoteOperations):
         heads = {"HEAD": commit} | ({"refs/heads/also": also} if also else {})
         for each in (base, *heads.values()):
             await self.commit(each)
-        aside = {f"{ASIDE}/{each}": each for each in await _metadata.side_commit_ids(self._git)}
+        aside = {f"{ASIDE}/{each}": each for each in await self.side_commits()}
         objects = await _lfs.refs_for(self._git, (heads | aside).values(), base)
         await _bundle.write(self._git, bundle, heads | aside | objects, base=base)
 

@@ -90,6 +90,8 @@ class Checkpointer:
         )
         if commit is None:
             return None
+        if self.given and await repository.side_commits():  # They show in no diff.
+            self.given = None
         if live and self._stored and commit.tree == self._stored[0]:
             return self._stored[1]
         bundle, diff = folder / "saved.bundle", folder / "saved.diff"
