@@ -53,6 +53,14 @@ def test_two_branches_are_both_kept_and_named(stack, shop, tmp_path):
         assert f"{commit[:12]} from the branch try{number}" in status.detail
 
 
+def test_commits_on_other_branches_add_to_the_given_work(stack, shop, tmp_path):
+    edit = "git checkout -b try$N; echo $N > src/price; git commit -am Try$N; git checkout work"
+    script = f"[ -e src/half ] && for N in 2 3; do {edit}; done; echo first > src/half; exit 3"
+    status = stack.run(shop, script, limits={"attempts": 2})
+    stack.remit("checkout", status.id, tmp_path / "work")
+    assert {"Try2", "Try3"} <= set(git_in(tmp_path / "work", "log", "--all", "--format=%s").split())
+
+
 def test_a_limit_stops_a_contract_under_its_own_name(stack, shop):
     assert outcome(stack.run(shop, "yes", limits={"output": "1MiB"})) == "stopped output"
 

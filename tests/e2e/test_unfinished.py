@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from e2e.test_evidence import git_in
 from remit_contracts import messages
 from support.provider import result, shell, think, working
 from support.stack import FIX, outcome
@@ -164,11 +163,3 @@ def test_given_work_can_be_checked_out_after_a_quarantine(stack, shop, tmp_path)
     assert (outcome(status), status.used.attempts) == ("quarantined", 2)
     stack.remit("checkout", status.id, tmp_path / "work")
     assert (tmp_path / "work/src/half").read_text() == "first\n"
-
-
-def test_commits_on_other_branches_add_to_the_given_work(stack, shop, tmp_path):
-    edit = "git checkout -b try$N; echo $N > src/price; git commit -am Try$N; git checkout work"
-    script = f"[ -e src/half ] && for N in 2 3; do {edit}; done; echo first > src/half; exit 3"
-    status = stack.run(shop, script, limits={"attempts": 2})
-    stack.remit("checkout", status.id, tmp_path / "work")
-    assert {"Try2", "Try3"} <= set(git_in(tmp_path / "work", "log", "--all", "--format=%s").split())
